@@ -1,0 +1,11 @@
+# Builds the folder src/<name> as the library aneroid_<name>.
+#   USES   the layers below that it may include (docs/architecture.md)
+#   LINKS  outside libraries, which stay private to it
+function(aneroid_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "USES;LINKS")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
+  add_library(aneroid_${name} STATIC ${sources})
+  target_include_directories(aneroid_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  list(TRANSFORM layer_USES PREPEND aneroid_)
+  target_link_libraries(aneroid_${name} PUBLIC ${layer_USES} fmt::fmt PRIVATE ${layer_LINKS})
+endfunction()

@@ -1,0 +1,1 @@
+aneroid_layer(support LINKS Threads::Threads xxhash::headers)
