@@ -4,6 +4,7 @@
 function(aneroid_layer name)
   cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "USES;LINKS")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/src/runtime/kernels/")  # A library of its own.
   add_library(aneroid_${name} STATIC ${sources})
   target_include_directories(aneroid_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   list(TRANSFORM layer_USES PREPEND aneroid_)

@@ -1,1 +1,2 @@
 aneroid_layer(support LINKS Threads::Threads xxhash::headers)
+add_subdirectory(runtime/kernels)

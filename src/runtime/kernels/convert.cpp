@@ -1,0 +1,71 @@
+#include "runtime/kernels/convert.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "runtime/kernels/convert.cpp"
+#include <hwy/foreach_target.h>  // Compiles this file once for each target.
+
+#include "runtime/kernels/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace aneroid::kernels::HWY_NAMESPACE {
+
+void widen(const uint8_t* source, float* destination, int64_t count) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    store(load_halves(source + 2 * i), destination + i);
+  }
+  for (; i < count; ++i) {
+    destination[i] = aneroid::half_to_float(read<uint16_t>(source + 2 * i));
+  }
+}
+
+void narrow(const float* source, uint8_t* destination, int64_t count) {
+  int64_t i = 0;
+#if ANEROID_NATIVE_HALF
+  for (; i + kLanes <= count; i += kLanes) {
+    const auto halves = hn::DemoteTo(Halves(), load(source + i));
+    hn::StoreU(hn::BitCast(HalfBytes(), halves), HalfBytes(), destination + 2 * i);
+  }
+#endif
+  for (; i < count; ++i) {
+    const uint16_t half = aneroid::float_to_half(source[i]);
+    std::memcpy(destination + 2 * i, &half, sizeof(half));
+  }
+}
+
+void round_trip(float* values, int64_t count) {
+  int64_t i = 0;
+#if ANEROID_NATIVE_HALF
+  for (; i + kLanes <= count; i += kLanes) {
+    store(hn::PromoteTo(Floats(), hn::DemoteTo(Halves(), load(values + i))), values + i);
+  }
+#endif
+  for (; i < count; ++i) {
+    values[i] = aneroid::round_to_half(values[i]);
+  }
+}
+
+}  // namespace aneroid::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace aneroid::kernels {
+
+HWY_EXPORT(widen);
+HWY_EXPORT(narrow);
+HWY_EXPORT(round_trip);
+
+void half_to_float(const void* source, float* destination, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(widen)(static_cast<const uint8_t*>(source), destination, count);
+}
+
+void float_to_half(const float* source, void* destination, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(narrow)(source, static_cast<uint8_t*>(destination), count);
+}
+
+void round_to_half(float* values, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(round_trip)(values, count);
+}
+
+}  // namespace aneroid::kernels
+#endif
