@@ -37,10 +37,14 @@ inline uint16_t float_to_half(float value) {
 }
 
 /// The nearest value that fp16 can hold.
-inline float round_to_half(float value) { return half_to_float(float_to_half(value)); }
+inline float round_to_half(float value) {
+  return half_to_float(float_to_half(value));
+}
 
 /// Widens bfloat16 bits. Exact.
-inline float bfloat_to_float(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
+inline float bfloat_to_float(uint16_t bits) {
+  return std::bit_cast<float>(uint32_t{bits} << 16);
+}
 
 /// Narrows to bfloat16 bits: nearest, ties to even.
 inline uint16_t float_to_bfloat(float value) {
@@ -52,7 +56,9 @@ inline uint16_t float_to_bfloat(float value) {
 }
 
 /// Widens an 8-bit float with 5 exponent bits, which is the top byte of an fp16.
-inline float fp8e5m2_to_float(uint8_t bits) { return half_to_float(bits << 8); }
+inline float fp8e5m2_to_float(uint8_t bits) {
+  return half_to_float(bits << 8);
+}
 
 /// Widens an 8-bit float with 4 exponent bits and no infinity.
 inline float fp8e4m3_to_float(uint8_t bits) {

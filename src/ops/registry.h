@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "ops/call.h"
+
+namespace aneroid {
+
+using Types = std::vector<Type>;
+using Results = std::vector<Datum>;
+
+/// Everything that Aneroid knows of one MIL op.
+struct OpDef {
+  std::string_view name;
+  /// The first opset that has it.
+  Opset since;
+  /// Names separated by spaces. "?" marks one that is optional, "*" one that is variadic, and "@17"
+  /// one that came with iOS 17: "x indices axis? validate_indices?@17".
+  std::string_view parameters;
+  /// The result types. Checks the arguments, so that evaluation can trust them. Sizes that depend
+  /// on what is not known are kUnknown.
+  Types (*infer)(const OpCall& call);
+  /// The slow, obvious evaluation. It may return a wider dtype than it inferred (fp32 for fp16,
+  /// int64 for int32), which the caller rounds. Null for the ops that the runtime interprets
+  /// itself: constants, control flow and state.
+  Results (*evaluate)(const OpCall& call);
+  /// Floating-point operations, given `call.results`. Null means one per result element.
+  double (*work)(const OpCall& call) = nullptr;
+  /// Whether each result element is an input element, so that it needs no rounding.
+  bool moves_data = false;
+};
+
+/// The op called `name`, or null if Aneroid does not know it.
+const OpDef* find_op(std::string_view name);
+
+/// Every known op, by name.
+const std::vector<OpDef>& all_ops();
+
+}  // namespace aneroid

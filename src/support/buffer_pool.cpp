@@ -1,0 +1,87 @@
+#include "support/buffer_pool.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <map>
+#include <mutex>
+
+#include "support/bytes.h"
+#include "support/error.h"
+
+namespace aneroid {
+namespace {
+
+constexpr uint64_t kAlignment = 64;
+// Below this size, malloc's own free lists are as quick as a pool.
+constexpr uint64_t kSmallestPooled = 4096;
+
+thread_local BufferPool* current_pool = nullptr;
+
+struct Free {
+  void operator()(uint8_t* memory) const { std::free(memory); }
+};
+using Memory = std::unique_ptr<uint8_t, Free>;
+
+Memory allocate_from_system(uint64_t size) {
+  // The system would grant more than it has, and kill the process once the pages were touched.
+  static const uint64_t physical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  void* memory =
+      size < physical ? std::aligned_alloc(kAlignment, align_up(size + 1, kAlignment)) : nullptr;
+  require(memory != nullptr, "a tensor of {} bytes does not fit in this machine's memory", size);
+  return Memory(static_cast<uint8_t*>(memory));
+}
+
+}  // namespace
+
+struct BufferPool::Shelf {
+  std::mutex mutex;
+  std::multimap<uint64_t, Memory> idle;
+  uint64_t allocated = 0;
+
+  /// The smallest idle buffer that fits without wasting most of itself, else a new one.
+  std::pair<uint64_t, Memory> take(uint64_t size) {
+    const std::lock_guard lock(mutex);
+    const auto fit = idle.lower_bound(size);
+    if (fit != idle.end() && fit->first / 2 <= size) {
+      auto node = idle.extract(fit);
+      return {node.key(), std::move(node.mapped())};
+    }
+    Memory memory = allocate_from_system(size);
+    allocated += size;
+    return {size, std::move(memory)};
+  }
+};
+
+BufferPool::BufferPool() : shelf_(std::make_shared<Shelf>()) {}
+
+BufferPool::Scope::Scope(BufferPool& pool) : outer_(current_pool) {
+  current_pool = &pool;
+}
+
+BufferPool::Scope::~Scope() {
+  current_pool = outer_;
+}
+
+uint64_t BufferPool::bytes_allocated() const {
+  const std::lock_guard lock(shelf_->mutex);
+  return shelf_->allocated;
+}
+
+std::shared_ptr<uint8_t> allocate_buffer(uint64_t size) {
+  if (current_pool == nullptr || size < kSmallestPooled) {
+    return allocate_from_system(size);
+  }
+  auto [capacity, memory] = current_pool->shelf_->take(size);
+  const auto give_back = [home = std::weak_ptr(current_pool->shelf_),
+                          capacity = capacity](uint8_t* released) {
+    Memory owned(released);
+    if (const auto shelf = home.lock()) {
+      const std::lock_guard lock(shelf->mutex);
+      shelf->idle.emplace(capacity, std::move(owned));
+    }
+  };
+  return {memory.release(), give_back};
+}
+
+}  // namespace aneroid
