@@ -9,14 +9,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace aneroid::kernels::HWY_NAMESPACE {
 
-void widen(const uint8_t* source, float* destination, int64_t count) {
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-    store(load_halves(source + 2 * i), destination + i);
-  }
-  for (; i < count; ++i) {
-    destination[i] = aneroid::half_to_float(read<uint16_t>(source + 2 * i));
-  }
+void widen_halves(const uint8_t* source, float* destination, int64_t count) {
+  widen<Storage::kFloat16>(source, count, destination);
 }
 
 void narrow(const float* source, uint8_t* destination, int64_t count) {
@@ -51,12 +45,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace aneroid::kernels {
 
-HWY_EXPORT(widen);
+HWY_EXPORT(widen_halves);
 HWY_EXPORT(narrow);
 HWY_EXPORT(round_trip);
 
 void half_to_float(const void* source, float* destination, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(widen)(static_cast<const uint8_t*>(source), destination, count);
+  HWY_DYNAMIC_DISPATCH(widen_halves)(static_cast<const uint8_t*>(source), destination, count);
 }
 
 void float_to_half(const float* source, void* destination, int64_t count) {

@@ -12,7 +12,11 @@
 #include <cstdint>
 #include <cstring>
 
+#include "runtime/kernels/product.h"
 #include "support/small_floats.h"
+
+/// Unrolls a short loop early enough for the arrays that it indexes to live in registers.
+#define ANEROID_UNROLL _Pragma("GCC unroll 8")
 
 // Where the processor cannot convert fp16, Highway 1.0.3 emulates it wrongly: it truncates, and it
 // loses infinities. Those targets use support/small_floats.h.
@@ -35,6 +39,8 @@ using IntVector = hn::Vec<Ints>;
 
 /// The floats in a vector. The build leaves out targets whose vectors have no fixed size.
 constexpr int64_t kLanes = hn::MaxLanes(Floats());
+
+constexpr int64_t kCacheLine = 64;
 
 /// Reads a value at any byte alignment.
 template <typename T>
@@ -85,6 +91,32 @@ HWY_INLINE Vector load_halves(const uint8_t* bytes) {
   }
   return load(values);
 #endif
+}
+
+/// Loads a vector, from element `index` of an array of fp32 or fp16.
+template <Storage Stored>
+HWY_INLINE Vector load_stored(const uint8_t* bytes, int64_t index) {
+  return Stored == Storage::kFloat16 ? load_halves(bytes + 2 * index)
+                                     : load_floats(bytes + 4 * index);
+}
+
+/// Reads element `index` of an array of fp32 or fp16.
+template <Storage Stored>
+HWY_INLINE float read_stored(const uint8_t* bytes, int64_t index) {
+  return Stored == Storage::kFloat16 ? aneroid::half_to_float(read<uint16_t>(bytes + 2 * index))
+                                     : read<float>(bytes + 4 * index);
+}
+
+/// Copies an array of fp32 or fp16 into floats.
+template <Storage Stored>
+HWY_INLINE void widen(const uint8_t* bytes, int64_t count, float* out) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    store(load_stored<Stored>(bytes, i), out + i);
+  }
+  for (; i < count; ++i) {
+    out[i] = read_stored<Stored>(bytes, i);
+  }
 }
 
 }  // namespace aneroid::kernels::HWY_NAMESPACE

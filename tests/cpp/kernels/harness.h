@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "runtime/kernels/targets.h"
+#include "support/thread_pool.h"
 
 namespace aneroid::kernels {
 
@@ -70,5 +71,26 @@ class ExactSum {
   double sum_ = 0;
   double magnitude_ = 0;
 };
+
+/// What an output holds before a kernel runs.
+constexpr float kUntouched = 12345.0F;
+
+/// Checks `compute(pool, out)` on every target, and that threads change no bit of the result.
+template <typename Compute>
+void expect_sums(const std::vector<ExactSum>& expected, Compute compute) {
+  static ThreadPool one(1);
+  static ThreadPool three(3);
+  on_every_target([&] {
+    std::vector<float> actual(expected.size(), kUntouched);
+    std::vector<float> threaded = actual;
+    compute(one, actual.data());
+    compute(three, threaded.data());
+    for (size_t i = 0; i < expected.size(); ++i) {
+      ASSERT_TRUE(expected[i].matches(actual[i]))
+          << "element " << i << " is " << actual[i] << ", not " << expected[i].value();
+    }
+    ASSERT_EQ(actual, threaded);
+  });
+}
 
 }  // namespace aneroid::kernels

@@ -1,0 +1,4 @@
+# Loaded by kernels.py, so that the kernels and PyTorch are timed in one process.
+add_library(kernel_benchmark MODULE kernels.cpp)
+target_link_libraries(kernel_benchmark PRIVATE aneroid_kernels)
+set_target_properties(kernel_benchmark PROPERTIES PREFIX "" SUFFIX ".so")

@@ -1,0 +1,49 @@
+// A C interface to the kernels, for kernels.py.
+#include <memory>
+#include <vector>
+
+#include "runtime/kernels/conv.h"
+#include "runtime/kernels/matmul.h"
+#include "runtime/kernels/targets.h"
+
+namespace {
+
+namespace kernels = aneroid::kernels;
+
+std::unique_ptr<aneroid::ThreadPool> pool;
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+/// Makes the thread pool, and returns the name of the instruction set in use.
+const char* start(int64_t threads) {
+  pool = std::make_unique<aneroid::ThreadPool>(threads);
+  return kernels::active_target();
+}
+
+void run_linear(const float* x, const void* data, const float* scales, float* y, int64_t storage,
+                int64_t m, int64_t k, int64_t n, int64_t group) {
+  const kernels::Weights weights{
+      data, static_cast<kernels::Storage>(storage), n, k, scales, nullptr, 1, group};
+  kernels::linear(*pool, x, m, weights, nullptr, y);
+}
+
+void run_matmul(const float* a, const float* b, float* c, int64_t items, int64_t m, int64_t k,
+                int64_t n) {
+  std::vector<kernels::MatmulOperands> batch(items);
+  for (int64_t i = 0; i < items; ++i) {
+    batch[i] = {a + i * m * k, b + i * k * n, c + i * m * n};
+  }
+  kernels::batched_matmul(*pool, {m, n, k}, batch);
+}
+
+void run_conv(const float* x, const float* weights, float* y, int64_t inputs, int64_t outputs,
+              int64_t groups, int64_t side, int64_t kernel, int64_t stride) {
+  const kernels::ConvAxis axis{side, kernel, stride, 1, kernel / 2, kernel / 2};
+  kernels::conv(*pool, {1, inputs, outputs, groups, {{{}, axis, axis}}}, x, weights, nullptr, y);
+}
+
+}  // extern "C"
+#pragma GCC visibility pop
