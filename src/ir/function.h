@@ -75,6 +75,7 @@ struct Value {
 struct Argument {
   std::string name;
   std::vector<ValueId> values;
+  std::string unknown_fields;
 };
 
 /// The line of PyTorch code that an op came from.

@@ -5,11 +5,9 @@
 #include <vector>
 
 #include "ir/function.h"
+#include "support/files.h"
 
 namespace aneroid {
-
-/// Files by their path within a folder, with "/" between its parts.
-using FileTree = std::map<std::string, Bytes>;
 
 /// One Core ML model: an ML Program, a pipeline of models, or a kind that is only carried along.
 struct Program {

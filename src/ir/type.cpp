@@ -104,6 +104,9 @@ bool compatible(const Type& a, const Type& b) {
 }
 
 std::string to_string(const Type& type) {
+  if (type.kind == Type::Kind::Opaque) {
+    return "unknown";
+  }
   if (type.kind == Type::Kind::Tuple || type.kind == Type::Kind::Dictionary) {
     return fmt::format("{}<{}>", type.kind == Type::Kind::Tuple ? "tuple" : "dict",
                        join(type.members, ", ", [](const Type& item) { return to_string(item); }));

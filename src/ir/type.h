@@ -66,7 +66,8 @@ std::string to_string(const Shape& shape);
 
 /// The type of a MIL value. For a list or a state, `dtype` and `shape` describe what it holds.
 struct Type {
-  enum class Kind : uint8_t { Tensor, List, State, Tuple, Dictionary };
+  /// Opaque is a type, or an element type, newer than Aneroid.
+  enum class Kind : uint8_t { Tensor, List, State, Tuple, Dictionary, Opaque };
 
   DType dtype = DType::F32;
   Shape shape;
