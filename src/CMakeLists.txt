@@ -1,4 +1,5 @@
 aneroid_layer(support LINKS Threads::Threads xxhash::headers)
 aneroid_layer(ir USES support)
 aneroid_layer(ops USES ir)
+aneroid_layer(ane USES ops)
 add_subdirectory(runtime/kernels)

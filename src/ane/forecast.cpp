@@ -1,0 +1,268 @@
+#include "ane/forecast.h"
+
+#include <algorithm>
+
+#include "ane/planner.h"
+#include "ane/weights.h"
+#include "support/text.h"
+
+namespace aneroid {
+namespace {
+
+/// How far published times lie from the forecast, as a factor either way.
+constexpr double kSpread = 1.5;
+/// The same where the CPU or GPU takes most of the time, of which few timings are public.
+constexpr double kSpreadOffAne = 3;
+
+/// The steps of one forecast, in the order that `run` takes them.
+class Forecaster {
+ public:
+  Forecaster(const Function& function, const Target& target, const LatencyParameters& parameters)
+      : graph_(function), target_(target), model_(*target.chip, parameters) {}
+
+  Forecast run() && {
+    measure_memory();
+    collect(graph_.function.body, nullptr);
+    if (const std::string reason = exclusion(); reason.empty()) {
+      place();
+    } else {
+      exclude(reason);
+    }
+    time_segments();
+    add_caveats();
+    return std::move(result_);
+  }
+
+ private:
+  void measure_memory();
+  void collect(const Block& block, const Op* outermost);
+  std::string exclusion() const;
+  void exclude(const std::string& reason);
+  void place();
+  void explain(size_t index, bool is_worth_it, const Op* blocker);
+  std::vector<const Op*> nearest_blockers() const;
+  void time_segments();
+  void add_caveats();
+
+  bool is_eligible(size_t index) const {
+    return result_.ops[index].support.runs.value_or(false) && enclosing_[index] == nullptr;
+  }
+
+  const Graph graph_;
+  const Target& target_;
+  const LatencyModel model_;
+  Forecast result_;
+  /// For each op, the top-level loop or branch that it lies in.
+  std::vector<const Op*> enclosing_;
+};
+
+int64_t whole_bytes(double bytes) {
+  return static_cast<int64_t>(std::min(bytes, 0x1p62));
+}
+
+void Forecaster::measure_memory() {
+  double inputs = 0;
+  double states = 0;
+  double outputs = 0;
+  for (const ValueId id : graph_.function.inputs) {
+    (graph_.function[id].type.kind == Type::Kind::State ? states : inputs) += graph_.bytes(id);
+  }
+  for (const ValueId id : graph_.function.body.outputs) {
+    outputs += graph_.bytes(id);
+  }
+  result_.weight_bytes = whole_bytes(weight_bytes(graph_.function));
+  result_.input_bytes = whole_bytes(inputs);
+  result_.state_bytes = whole_bytes(states);
+  result_.output_bytes = whole_bytes(outputs);
+}
+
+void Forecaster::collect(const Block& block, const Op* outermost) {
+  for (const Op& op : block.ops) {
+    if (op.is_constant()) {
+      continue;
+    }
+    OpForecast& entry = result_.ops.emplace_back();
+    entry.op = &op;
+    entry.support = support_of(graph_, op, target_);
+    entry.ane_ms = model_.ane_ms(graph_, op);
+    enclosing_.push_back(outermost);
+    for (const Block& nested : op.blocks) {
+      collect(nested, outermost != nullptr ? outermost : &op);
+    }
+  }
+}
+
+std::string Forecaster::exclusion() const {
+  if (!target_.allows_ane()) {
+    return fmt::format("the compute units are {}", name_of(target_.units));
+  }
+  if (result_.weight_bytes > kMostWeightBytes) {
+    return fmt::format("the program has {} of weights; the Neural Engine takes at most 2 GiB",
+                       format_bytes(result_.weight_bytes));
+  }
+  return "";
+}
+
+void Forecaster::exclude(const std::string& reason) {
+  for (OpForecast& entry : result_.ops) {
+    entry.unit = target_.units == ComputeUnits::CpuAndGpu ? Unit::Gpu : Unit::Cpu;
+    entry.placement = Placement::Excluded;
+    entry.reason = reason;
+  }
+}
+
+void Forecaster::place() {
+  const size_t count = result_.ops.size();
+  std::vector<PlannerCost> costs(count);
+  std::vector<bool> eligible(count);
+  for (size_t i = 0; i < count; ++i) {
+    costs[i] = planner_cost(graph_, *result_.ops[i].op);
+    eligible[i] = is_eligible(i);
+  }
+  const std::vector<bool> path = cheapest_path(costs, eligible);
+  // An op that would be on the Neural Engine if every op could be is dragged, not too small.
+  const std::vector<bool> ideal = cheapest_path(costs, std::vector<bool>(count, true));
+  for (size_t i = 0; i < count; ++i) {
+    result_.ops[i].unit = path[i] ? Unit::Ane : Unit::Cpu;
+  }
+  const std::vector<const Op*> blockers = nearest_blockers();
+  for (size_t i = 0; i < count; ++i) {
+    if (!path[i]) {
+      explain(i, ideal[i], blockers[i]);
+    }
+  }
+}
+
+/// For each op on the CPU, the nearest ineligible op of its segment, or null.
+std::vector<const Op*> Forecaster::nearest_blockers() const {
+  const auto count = static_cast<int64_t>(result_.ops.size());
+  std::vector<const Op*> blockers(count);
+  std::vector<int64_t> distances(count, count);
+  for (const int64_t step : {1, -1}) {
+    int64_t seen = -1;
+    for (int64_t i = step > 0 ? 0 : count - 1; i >= 0 && i < count; i += step) {
+      if (result_.ops[i].unit == Unit::Ane) {
+        seen = -1;
+      } else if (!is_eligible(i)) {
+        seen = i;
+      }
+      if (seen >= 0 && std::abs(i - seen) < distances[i]) {
+        distances[i] = std::abs(i - seen);
+        blockers[i] = enclosing_[seen] != nullptr ? enclosing_[seen] : result_.ops[seen].op;
+      }
+    }
+  }
+  return blockers;
+}
+
+void Forecaster::explain(size_t index, bool is_worth_it, const Op* blocker) {
+  OpForecast& entry = result_.ops[index];
+  if (!entry.support.runs.value_or(false)) {
+    entry.placement = Placement::Unsupported;
+    entry.reason = entry.support.reason;
+  } else if (blocker != nullptr && (is_worth_it || enclosing_[index] != nullptr)) {
+    entry.placement = Placement::Dragged;
+    entry.dragged_by = blocker;
+    entry.reason = fmt::format("dragged along by op {} ({})", blocker->index, blocker->type);
+  } else {
+    entry.placement = Placement::TooSmall;
+    entry.reason = "too small to be worth the Neural Engine";
+  }
+}
+
+void Forecaster::time_segments() {
+  // Whether each computed value has reached the Neural Engine, and the CPU.
+  std::vector<bool> on_ane(graph_.function.values.size());
+  std::vector<bool> on_cpu(graph_.function.values.size());
+  for (const ValueId id : graph_.function.inputs) {
+    on_cpu[static_cast<size_t>(id)] = true;
+    on_ane[static_cast<size_t>(id)] = graph_.function[id].type.kind == Type::Kind::State;
+  }
+  for (OpForecast& entry : result_.ops) {
+    const bool is_ane = entry.unit == Unit::Ane;
+    if (result_.segments.empty() || result_.segments.back().unit != entry.unit) {
+      result_.segments.push_back(
+          {entry.unit, entry.op->index, 0, 0, is_ane ? model_.dispatch_ms() : 0});
+    }
+    Segment& segment = result_.segments.back();
+    std::vector<bool>& here = is_ane ? on_ane : on_cpu;
+    const std::vector<bool>& there = is_ane ? on_cpu : on_ane;
+    for_each_operand(*entry.op, [&](ValueId id) {
+      const auto index = static_cast<size_t>(id);
+      if (there[index] && !here[index]) {
+        segment.overhead_ms += model_.handover_ms(graph_.bytes(id));
+        here[index] = true;
+      }
+    });
+    for (const ValueId id : entry.op->outputs) {
+      here[static_cast<size_t>(id)] = true;
+    }
+    entry.ms = is_ane ? entry.ane_ms : model_.cpu_ms(graph_, *entry.op);
+    segment.last = entry.op->index;
+    segment.ms += entry.ms;
+  }
+  for (Segment& segment : result_.segments) {
+    segment.ms += segment.overhead_ms;
+    result_.ms += segment.ms;
+  }
+  const double spread = result_.ms_on(Unit::Ane) > result_.ms / 2 ? kSpread : kSpreadOffAne;
+  result_.ms_low = result_.ms / spread;
+  result_.ms_high = result_.ms * spread;
+}
+
+void Forecaster::add_caveats() {
+  std::vector<std::string>& caveats = result_.caveats;
+  if (target_.units == ComputeUnits::All) {
+    caveats.emplace_back("GPU placement is not modelled: Core ML may move any of this to the GPU.");
+  } else if (target_.units == ComputeUnits::CpuAndGpu) {
+    caveats.emplace_back("The GPU is not modelled: these are the CPU's times.");
+  }
+  const auto extrapolated = std::ranges::count_if(
+      result_.ops, [](const OpForecast& entry) { return entry.support.extrapolated; });
+  if (extrapolated > 0 && target_.allows_ane()) {
+    caveats.push_back(fmt::format("Support for {} on the {} is extrapolated from other recordings.",
+                                  counted(extrapolated, "op"), target_.chip->title));
+  }
+  if (std::ranges::any_of(graph_.function.inputs,
+                          [&](ValueId id) { return !graph_.function[id].type.is_static(); })) {
+    caveats.emplace_back("Times are for the default shapes of the inputs.");
+  }
+  if (std::ranges::any_of(enclosing_, [](const Op* op) { return op != nullptr; })) {
+    caveats.emplace_back("Each branch and each loop's body is counted once.");
+  }
+}
+
+}  // namespace
+
+std::string_view name_of(Unit unit) {
+  if (unit == Unit::Ane) {
+    return "ane";
+  }
+  return unit == Unit::Cpu ? "cpu" : "gpu";
+}
+
+const OpForecast* Forecast::find(const Op& op) const {
+  // Indices rise through a function as read, but a rewrite may repeat or reorder them.
+  const auto near = std::ranges::lower_bound(
+      ops, op.index, {}, [](const OpForecast& entry) { return entry.op->index; });
+  if (near != ops.end() && near->op == &op) {
+    return &*near;
+  }
+  const auto found = op.is_constant() ? ops.end() : std::ranges::find(ops, &op, &OpForecast::op);
+  return found == ops.end() ? nullptr : &*found;
+}
+
+double Forecast::ms_on(Unit unit) const {
+  double total = 0;
+  for (const Segment& segment : segments) {
+    total += segment.unit == unit ? segment.ms : 0;
+  }
+  return total;
+}
+
+Forecast forecast(const Function& function, const Target& target,
+                  const LatencyParameters& parameters) {
+  return Forecaster(function, target, parameters).run();
+}
+
+}  // namespace aneroid
