@@ -1,0 +1,75 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ane/evidence.h"
+#include "ir/model.h"
+
+namespace aneroid {
+
+/// Error: certainly wrong or certain not to load. Warning: reported or forecast to fail, to be
+/// wrong or to cost real time. Note: the rest.
+enum class Severity : uint8_t { Error, Warning, Note };
+enum class Effect : uint8_t { WrongResult, Failure, Slow };
+/// What a repair changes: nothing, the last bits, the app's call, or the weights' values.
+enum class RepairGrade : uint8_t { Exact, Rounding, Interface, Lossy };
+
+/// The names in reports, such as "warning", "wrong-result" and "exact".
+std::string_view name_of(Severity severity);
+std::string_view name_of(Effect effect);
+std::string_view name_of(RepairGrade grade);
+
+class Subject;
+
+/// One kind of trouble that can be seen in a file. Each is defined in its own file, with its check.
+struct Rule {
+  /// Such as "extent-limit".
+  std::string_view id;
+  /// One line, without a full stop.
+  std::string_view title;
+  /// What happens and what is known of why, as one paragraph.
+  std::string_view explanation;
+  /// What to change in the model or its export, as sentences. It does not mention `aneroid fix`.
+  std::string_view remedy;
+  /// The severity, effect and evidence of a finding, unless the finding knows better.
+  Severity severity = Severity::Warning;
+  Effect effect = Effect::Slow;
+  Evidence evidence = Evidence::MeasuredOnce;
+  /// Where the evidence is published.
+  std::vector<std::string_view> sources;
+  /// Reports what it finds in one function.
+  void (*check)(Subject& subject) = nullptr;
+};
+
+/// One cause of trouble in one function, with every op that has it.
+struct Finding {
+  const Rule* rule = nullptr;
+  Severity severity = Severity::Warning;
+  Effect effect = Effect::Slow;
+  Evidence evidence = Evidence::MeasuredOnce;
+  FunctionSite site;
+  /// Op indices, ascending. Empty if it is about the function as a whole.
+  std::vector<int> ops;
+  /// Of the first op that has one.
+  std::optional<SourceLine> source;
+  /// The actual value, the limit and what follows, as sentences.
+  std::string message;
+  /// The rule's remedy, or one for this case.
+  std::string remedy;
+  /// The forecast time that it costs each call; 0 if none or not known.
+  double cost_ms = 0;
+  /// Left empty by the rules, for whoever knows the repairs to fill in.
+  std::optional<RepairGrade> repair;
+};
+
+/// The catalogue, in the order of the manual.
+std::span<const Rule* const> all_rules();
+
+/// The rule called `id`. Throws an Error with a suggestion if there is none.
+const Rule& rule_named(std::string_view id);
+
+}  // namespace aneroid
