@@ -1,6 +1,7 @@
 #include "ane/forecast.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "ane/planner.h"
 #include "ane/weights.h"
@@ -17,8 +18,8 @@ constexpr double kSpreadOffAne = 3;
 /// The steps of one forecast, in the order that `run` takes them.
 class Forecaster {
  public:
-  Forecaster(const Function& function, const Target& target, const LatencyParameters& parameters)
-      : graph_(function), target_(target), model_(*target.chip, parameters) {}
+  Forecaster(const Graph& graph, const Target& target, const LatencyParameters& parameters)
+      : graph_(graph), target_(target), model_(*target.chip, parameters) {}
 
   Forecast run() && {
     measure_memory();
@@ -48,7 +49,7 @@ class Forecaster {
     return result_.ops[index].support.runs.value_or(false) && enclosing_[index] == nullptr;
   }
 
-  const Graph graph_;
+  const Graph& graph_;
   const Target& target_;
   const LatencyModel model_;
   Forecast result_;
@@ -198,6 +199,7 @@ void Forecaster::time_segments() {
       here[static_cast<size_t>(id)] = true;
     }
     entry.ms = is_ane ? entry.ane_ms : model_.cpu_ms(graph_, *entry.op);
+    entry.segment = static_cast<int>(result_.segments.size()) - 1;
     segment.last = entry.op->index;
     segment.ms += entry.ms;
   }
@@ -262,7 +264,20 @@ double Forecast::ms_on(Unit unit) const {
 
 Forecast forecast(const Function& function, const Target& target,
                   const LatencyParameters& parameters) {
-  return Forecaster(function, target, parameters).run();
+  return forecast(Graph(function), target, parameters);
+}
+
+Forecast forecast(const Graph& graph, const Target& target, const LatencyParameters& parameters) {
+  return Forecaster(graph, target, parameters).run();
+}
+
+std::string format_ms(double ms) {
+  if (ms < 0.01) {
+    return "<0.01 ms";
+  }
+  const int exponent = static_cast<int>(std::floor(std::log10(ms))) - 1;
+  const double step = std::pow(10.0, exponent);
+  return fmt::format("{:.{}f} ms", std::round(ms / step) * step, std::clamp(-exponent, 0, 2));
 }
 
 }  // namespace aneroid

@@ -39,6 +39,8 @@ struct OpForecast {
   const Op* dragged_by = nullptr;
   /// Its time on the Neural Engine if it could run there, which is what a repair can hope for.
   double ane_ms = 0;
+  /// Its index in Forecast::segments.
+  int segment = 0;
 };
 
 /// Consecutive ops on one unit.
@@ -80,5 +82,10 @@ struct Forecast {
 /// Reads no bulk weights, works with weights missing, and takes odd or unknown ops as they come.
 Forecast forecast(const Function& function, const Target& target,
                   const LatencyParameters& parameters = {});
+Forecast forecast(const Graph& graph, const Target& target,
+                  const LatencyParameters& parameters = {});
+
+/// A forecast time to two figures, which is all that it is good for: "12 ms", "0.31 ms".
+std::string format_ms(double ms);
 
 }  // namespace aneroid

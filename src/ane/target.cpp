@@ -92,6 +92,10 @@ ComputeUnits units_named(std::string_view name) {
        suggestion(name, {kUnitNames.begin(), kUnitNames.end()}));
 }
 
+std::optional<ComputeUnits> find_units(std::string_view name) {
+  return std::ranges::count(kUnitNames, name) > 0 ? std::optional(units_named(name)) : std::nullopt;
+}
+
 std::string_view name_of(ComputeUnits units) {
   return kUnitNames[static_cast<size_t>(units)];
 }

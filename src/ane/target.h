@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -12,6 +13,8 @@ enum class ComputeUnits : uint8_t { All, CpuAndNe, CpuAndGpu, CpuOnly };
 
 /// The units called "all", "cpu_and_ne", "cpu_and_gpu" or "cpu_only". Throws an Error otherwise.
 ComputeUnits units_named(std::string_view name);
+/// The same for a name from a file, which has to be spelt exactly.
+std::optional<ComputeUnits> find_units(std::string_view name);
 std::string_view name_of(ComputeUnits units);
 
 /// An Apple chip, as far as a forecast needs it.
@@ -40,6 +43,9 @@ std::span<const Chip> all_chips();
 /// The chip called "a17pro" or "A17 Pro", or the one in a product such as "iphone15pro". Throws an
 /// Error with a suggestion otherwise.
 const Chip& chip_named(std::string_view chip_or_product);
+
+/// The last release of which anything is on record.
+constexpr int kNewestOs = 27;
 
 /// The iOS release that "ios18", "macos15" or "ios17.4" belongs to. Throws an Error otherwise.
 int os_named(std::string_view name);

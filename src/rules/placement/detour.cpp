@@ -1,0 +1,82 @@
+#include "rules/placement/detour.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "support/text.h"
+
+namespace aneroid {
+namespace {
+
+/// A cost is real if it is this share of a call and at least this long.
+constexpr double kRealShare = 0.05;
+constexpr double kRealMs = 0.2;
+
+/// For one segment, how many ops cannot leave it, and how many of those are asked about.
+struct Blockers {
+  int all = 0;
+  int asked = 0;
+};
+
+}  // namespace
+
+Detour detour_of(const Subject& subject, const Ops& ops) {
+  const Forecast& forecast = subject.forecast;
+  const std::unordered_set<const Op*> asked(ops.begin(), ops.end());
+  std::vector<Blockers> blockers(forecast.segments.size());
+  Detour detour{.costliest = *std::ranges::max_element(
+                    ops, {}, [&](const Op* op) { return subject.forecast_of(*op).ms; })};
+  for (const OpForecast& entry : forecast.ops) {
+    const bool is_asked = asked.contains(entry.op);
+    const bool is_dragged = !is_asked && asked.contains(entry.dragged_by);
+    if (is_asked || is_dragged) {
+      detour.ms += std::max(entry.ms - entry.ane_ms, 0.0);
+    }
+    detour.dragged += is_dragged ? 1 : 0;
+    if (entry.placement == Placement::Unsupported) {
+      ++blockers[entry.segment].all;
+      blockers[entry.segment].asked += is_asked ? 1 : 0;
+    }
+  }
+  for (size_t i = 1; i + 1 < blockers.size(); ++i) {
+    if (blockers[i].asked > 0) {
+      const double both = forecast.segments[i].overhead_ms + forecast.segments[i + 1].overhead_ms;
+      detour.ms += both * blockers[i].asked / blockers[i].all;
+      ++detour.interruptions;
+    }
+  }
+  return detour;
+}
+
+Finding& report_detour(Subject& subject, const Ops& ops, const Detour& detour,
+                       const std::string& cause) {
+  std::vector<std::string> costs;
+  if (detour.interruptions > 0) {
+    costs.push_back(counted(detour.interruptions, "interruption") + " of the Neural Engine");
+  }
+  if (detour.dragged > 0) {
+    costs.push_back(counted(detour.dragged, "op") + " dragged along");
+  }
+  if (detour.ms >= 0.01) {
+    costs.push_back(fmt::format("about {} more per call", format_ms(detour.ms)));
+  }
+  const std::string cost = costs.empty() ? "" : fmt::format(" Forecast: {}.", join(costs));
+  Finding& finding = subject.report(ops, cause + likewise(ops.size()) + cost);
+  finding.cost_ms = detour.ms;
+  const bool is_real = detour.ms >= std::max(kRealMs, kRealShare * subject.forecast.ms);
+  finding.severity = is_real ? Severity::Warning : Severity::Note;
+  return finding;
+}
+
+void report_detour(Subject& subject, const Ops& ops) {
+  if (ops.empty()) {
+    return;
+  }
+  const Detour detour = detour_of(subject, ops);
+  const Support& support = subject.forecast_of(*detour.costliest).support;
+  const std::string cause =
+      fmt::format("{} stays on the CPU: {}.", subject.name(*detour.costliest), support.reason);
+  report_detour(subject, ops, detour, cause).evidence = support.evidence;
+}
+
+}  // namespace aneroid

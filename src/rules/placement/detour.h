@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+
+#include "rules/subject.h"
+
+namespace aneroid {
+
+/// What it is forecast to cost that some ops cannot run on the Neural Engine.
+struct Detour {
+  /// Their time and that of the ops that they drag along, less the Neural Engine's for the same,
+  /// and their share of leaving the engine and coming back.
+  double ms = 0;
+  /// The CPU segments that hold them and lie between two on the Neural Engine.
+  int interruptions = 0;
+  int dragged = 0;
+  /// The one of them that takes longest.
+  const Op* costliest = nullptr;
+};
+
+/// `ops` is not empty.
+Detour detour_of(const Subject& subject, const Ops& ops);
+
+/// Reports `ops` as kept on the CPU: `cause`, then the forecast cost. The finding is a warning if
+/// that is real time, and a note otherwise.
+Finding& report_detour(Subject& subject, const Ops& ops, const Detour& detour,
+                       const std::string& cause);
+
+/// The same, with the forecast's reason for the costliest op as the cause. No ops, no finding.
+void report_detour(Subject& subject, const Ops& ops);
+
+}  // namespace aneroid
