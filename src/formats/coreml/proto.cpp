@@ -207,6 +207,10 @@ Message write_model(const Program& program, WeightWriter& weights) {
     ANEROID_ASSERT(kind != kModelKinds.end());
     message.message(kind->first,
                     kind->first == kPipeline ? pipeline : Message().message(1, pipeline));
+  } else {
+    require(!program.carried.model_fields.empty(),
+            "a compiled {} cannot be written as a package; start from its .mlpackage",
+            program.kind);
   }
   return message.raw(program.carried.model_fields);
 }

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "support/files.h"
+
+// A folder as one run of bytes: the files, and then a JSON index of them, byte-reversed.
+
+namespace aneroid::executorch {
+
+FileTree unflatten_folder(const Bytes& bytes);
+Content flatten_folder(const ContentTree& files);
+
+}  // namespace aneroid::executorch

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "ir/model.h"
+
+namespace aneroid {
+
+/// Opens a .pte, .mlpackage, .mlmodelc, .mlmodel or .mil, or a zipped folder, told by content.
+/// Files are mapped, and no weights are read. Any Error names `path`.
+Model read_model(const Path& path);
+
+/// The same for one file's bytes, with no files beside it.
+Model parse_model(const Bytes& file);
+
+/// Gives a .pte's external tensors their data from the .ptd file at `path`.
+void attach_data(Model& model, const Path& path);
+
+}  // namespace aneroid
