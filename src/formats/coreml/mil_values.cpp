@@ -1,7 +1,8 @@
 #include "formats/coreml/mil_values.h"
 
 #include <algorithm>
-#include <cmath>
+#include <span>
+#include <utility>
 
 #include "formats/limits.h"
 #include "support/error.h"
