@@ -62,6 +62,25 @@ bool HostTensor::is_contiguous() const {
   return std::ranges::is_sorted(dim_order);
 }
 
+std::string describe(const HostValue& value) {
+  constexpr std::array kNames = {"none", "int", "bool", "float", "tensor", "string", "int list", "float list", "bool list", "tensor list", "tensor list"};
+  if (value.is_tensor() && dtype_of_scalar_type(value.tensor.scalar_type)) {
+    return to_string(value.tensor.type());
+  }
+  return kNames[static_cast<size_t>(value.kind)];
+}
+
+std::vector<int> Method::user_outputs() const {
+  // A serialised pytree marks each leaf with a null type.
+  constexpr std::string_view kLeaf = "\"type\": null";
+  const std::string_view tree = containers ? std::string_view(containers->second) : "";
+  int64_t leaves = 0;
+  for (size_t at = tree.find(kLeaf); at != std::string_view::npos; at = tree.find(kLeaf, at + 1)) {
+    ++leaves;
+  }
+  return leaves == 0 || leaves > std::ssize(outputs) ? outputs : std::vector(outputs.end() - leaves, outputs.end());
+}
+
 std::string Delegate::compile_spec(std::string_view key) const {
   for (const auto& [name, value] : compile_specs) {
     if (name == key) {

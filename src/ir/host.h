@@ -94,6 +94,9 @@ struct HostValue {
   }
 };
 
+/// The value's type, such as "fp32[1, 8]" or "int".
+std::string describe(const HostValue& value);
+
 struct StackFrame {
   std::string file;
   int line = 0;
@@ -161,6 +164,10 @@ struct Method {
   std::vector<ArenaDevice> arena_devices;
   /// How Python nests the inputs and the outputs.
   std::optional<std::pair<std::string, std::string>> containers;
+
+  /// The outputs that the PyTorch module returns. ExecuTorch lists the buffers and inputs that a
+  /// method updates before them.
+  std::vector<int> user_outputs() const;
 };
 
 /// The names that a delegate's arguments have in Core ML, in order.

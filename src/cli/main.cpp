@@ -1,0 +1,36 @@
+#include <csignal>
+#include <cstdio>
+#include <new>
+
+#include "cli/commands.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace {
+
+using namespace aneroid;
+using namespace aneroid::cli;
+
+ExitCode report(ExitCode code, const std::string& message) {
+  std::fputs(("aneroid: " + printable(message) + "\n").c_str(), stderr);
+  return code;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  // A write past the limit on file sizes then fails as one to a full disk does, and is cleaned up.
+  std::signal(SIGXFSZ, SIG_IGN);
+  std::string model;
+  try {
+    const std::optional<Arguments> given = parse_arguments(argc, argv);
+    model = given ? given->model : "";
+    return given ? run_command(*given) : kFine;
+  } catch (const Error& error) {
+    return report(kBadInput, error.what());
+  } catch (const std::bad_alloc&) {
+    return report(kBadInput, model + ": it needs more memory than this machine has");
+  } catch (const std::exception& error) {
+    return report(kBug, model + ": this is a bug in Aneroid; please report it: " + error.what());
+  }
+}

@@ -1,0 +1,80 @@
+#include "report/check_report.h"
+#include "report/json_writer.h"
+
+namespace aneroid {
+namespace {
+
+JsonRecord op_record(const OpReport& op) {
+  return {{"index", op.index},
+          {"type", op.type},
+          {"output", op.output},
+          {"ane_supported", json_or_null(op.forecast.support.runs)},
+          {"unit", name_of(op.forecast.unit)},
+          {"reason", op.forecast.reason},
+          {"ms", op.forecast.ms}};
+}
+
+JsonRecord segment_record(const Segment& segment) {
+  return {{"unit", name_of(segment.unit)}, {"first", segment.first}, {"last", segment.last}, {"ms", segment.ms}};
+}
+
+JsonRecord program_record(const ProgramReport& program) {
+  const Forecast& forecast = program.forecast;
+  return {{"name", program.name},
+          {"os", os_name(program.target.os, *program.target.chip)},
+          {"units", name_of(program.target.units)},
+          {"ms", forecast.ms},
+          {"ms_low", forecast.ms_low},
+          {"ms_high", forecast.ms_high},
+          {"weight_bytes", forecast.weight_bytes},
+          {"input_bytes", forecast.input_bytes},
+          {"output_bytes", forecast.output_bytes},
+          {"state_bytes", forecast.state_bytes},
+          {"caveats", forecast.caveats},
+          {"segments", json_array(forecast.segments, segment_record)},
+          {"ops", json_array(program.ops, op_record)}};
+}
+
+JsonRecord method_record(const MethodForecast& method) {
+  return {{"name", method.name},
+          {"ms", method.ms},
+          {"ms_low", method.ms_low},
+          {"ms_high", method.ms_high},
+          {"core_ml_ms", method.core_ml_ms},
+          {"boundary_ms", method.boundary_ms},
+          {"host_ms", method.host_ms}};
+}
+
+}  // namespace
+
+JsonRecord source_record(const std::optional<SourceLine>& source) {
+  return source ? JsonRecord{{"file", source->file}, {"line", source->line}} : JsonRecord();
+}
+
+JsonRecord finding_record(const Finding& finding) {
+  return {{"rule", finding.rule->id},
+          {"severity", name_of(finding.severity)},
+          {"effect", name_of(finding.effect)},
+          {"evidence", name_of(finding.evidence)},
+          {"message", finding.message},
+          {"remedy", finding.remedy},
+          {"program", finding.site.name},
+          {"ops", finding.ops},
+          {"source", source_record(finding.source)},
+          {"repair", finding.repair ? JsonRecord(name_of(*finding.repair)) : JsonRecord()},
+          {"cost_ms", finding.cost_ms}};
+}
+
+JsonRecord check_record(const CheckReport& report) {
+  return {{"schema", kReportSchema},
+          {"model", report.path},
+          {"device", report.chip->name},
+          {"findings", json_array(report.findings, finding_record)},
+          {"unchecked", report.unchecked},
+          {"methods", json_array(report.methods, method_record)},
+          {"programs", json_array(report.programs, program_record)}};
+}
+
+std::string to_json(const CheckReport& report) { return json_text(check_record(report)); }
+
+}  // namespace aneroid

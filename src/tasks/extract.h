@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/model.h"
+
+namespace aneroid {
+
+/// Writes each Core ML payload of a .pte, unchanged, to `folder`/model_1, model_2 and so on, as
+/// ExecuTorch's own extractor does. `folder` must be new or empty. Returns the payloads' folders.
+std::vector<Path> extract(const Model& model, const Path& folder);
+
+}  // namespace aneroid
