@@ -37,4 +37,21 @@ const OpDef* find_op(std::string_view name);
 /// Every known op, by name.
 const std::vector<OpDef>& all_ops();
 
+/// One entry of OpDef::parameters.
+struct Parameter {
+  std::string_view name;
+  bool is_optional = false;
+  bool is_variadic = false;
+  Opset since = Opset::Ios15;
+};
+
+/// The parameters of an op from `find_op` or `all_ops`.
+const std::vector<Parameter>& parameters_of(const OpDef& def);
+
+/// `def.infer`, with the checks of kind and size that every op shares.
+Types infer(const OpDef& def, const OpCall& call);
+
+/// `def.evaluate`, for a call whose `results` are set. Throws NotKnown if the op has none.
+Results evaluate(const OpDef& def, const OpCall& call);
+
 }  // namespace aneroid

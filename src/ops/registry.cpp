@@ -1,0 +1,115 @@
+#include "ops/registry.h"
+
+#include <algorithm>
+
+#include "ops/families.h"
+#include "support/text.h"
+
+namespace aneroid {
+namespace {
+
+std::vector<OpDef> collect_ops() {
+  using namespace ops;
+  std::vector<OpDef> all;
+  for (const auto family : {binary_ops, compression_ops, control_ops, convolution_ops, creation_ops,
+                            indexing_ops, joining_ops, linear_ops, normalization_ops, reduction_ops,
+                            reshaping_ops, slicing_ops, unary_ops}) {
+    const Family members = family();
+    all.insert(all.end(), members.begin(), members.end());
+  }
+  std::ranges::sort(all, {}, &OpDef::name);
+  return all;
+}
+
+Parameter parse_parameter(std::string_view word, Opset op_since) {
+  const size_t at = word.find('@');
+  const Opset since = at == std::string_view::npos
+                          ? op_since
+                          : opset_named(fmt::format("ios{}", word.substr(at + 1)));
+  return {word.substr(0, word.find_first_of("?*@")), contains(word, "?"), contains(word, "*"),
+          since};
+}
+
+std::vector<std::vector<Parameter>> parse_all_parameters() {
+  std::vector<std::vector<Parameter>> all;
+  for (const OpDef& def : all_ops()) {
+    std::vector<Parameter>& parameters = all.emplace_back();
+    for (const std::string_view word : split(def.parameters, ' ')) {
+      parameters.push_back(parse_parameter(word, def.since));
+    }
+  }
+  return all;
+}
+
+Type::Kind kind_taken(const OpCall& call, std::string_view parameter) {
+  if (parameter == "ls" || parameter == "classes") {
+    return Type::Kind::List;
+  }
+  const bool is_state =
+      call.op.type.ends_with("_state") && (parameter == "input" || parameter == "state");
+  return is_state ? Type::Kind::State : Type::Kind::Tensor;
+}
+
+void check_size(const Type& type) {
+  require(type.rank() <= kMaxRank, "a rank of {} is above the limit of {}", type.rank(), kMaxRank);
+  for (const int64_t size : type.shape) {
+    require(size >= kUnknown, "a size of {} is negative", size);
+  }
+  element_count(type.shape);
+}
+
+bool is_empty_tensor(const Type& type) {
+  return type.is_tensor() && type.ranked && element_count(type.shape) == 0;
+}
+
+}  // namespace
+
+const std::vector<OpDef>& all_ops() {
+  static const std::vector<OpDef> all = collect_ops();
+  return all;
+}
+
+const OpDef* find_op(std::string_view name) {
+  const std::vector<OpDef>& all = all_ops();
+  const auto found = std::ranges::lower_bound(all, name, {}, &OpDef::name);
+  return found != all.end() && found->name == name ? &*found : nullptr;
+}
+
+const std::vector<Parameter>& parameters_of(const OpDef& def) {
+  static const std::vector<std::vector<Parameter>> all = parse_all_parameters();
+  return all[&def - all_ops().data()];
+}
+
+Types infer(const OpDef& def, const OpCall& call) {
+  const bool takes_any_kind =
+      def.name == "const" || def.name == "identity" || def.name == "while_loop";
+  for (const Operand& operand : call.operands) {
+    if (operand.type.kind == Type::Kind::Opaque) {
+      throw NotKnown(fmt::format("the type of `{}` is not known", operand.parameter));
+    }
+    if (!takes_any_kind && operand.type.kind != kind_taken(call, operand.parameter)) {
+      fail("`{}` cannot be {}", operand.parameter, to_string(operand.type));
+    }
+    check_size(operand.type);
+  }
+  Types results = def.infer(call);
+  std::ranges::for_each(results, check_size);
+  return results;
+}
+
+Results evaluate(const OpDef& def, const OpCall& call) {
+  if (def.evaluate == nullptr) {
+    throw NotKnown(fmt::format("`{}` has no value outside a session", def.name));
+  }
+  if (!std::ranges::all_of(call.results, is_empty_tensor)) {
+    return def.evaluate(call);
+  }
+  // The other axes of an empty tensor may be vast, and must not be looped over.
+  Results empty;
+  for (const Type& type : call.results) {
+    empty.emplace_back(Tensor::allocate(type.dtype, type.shape));
+  }
+  return empty;
+}
+
+}  // namespace aneroid

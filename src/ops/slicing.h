@@ -1,0 +1,12 @@
+#pragma once
+
+#include "ops/call.h"
+#include "ops/view.h"
+
+namespace aneroid::ops {
+
+/// The elements of `x` that a `slice_update` with known arguments overwrites. Throws an Error if
+/// `update` has another shape.
+View updated_view(const OpCall& call);
+
+}  // namespace aneroid::ops
