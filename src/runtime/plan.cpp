@@ -1,0 +1,86 @@
+#include "runtime/plan.h"
+
+#include <unordered_map>
+
+namespace aneroid {
+namespace {
+
+Step::Kind kind_of(std::string_view type) {
+  if (type == "cond" || type == "while_loop") {
+    return type == "cond" ? Step::Kind::Cond : Step::Kind::While;
+  }
+  if (type.ends_with("_state")) {
+    return type == "read_state" ? Step::Kind::ReadState : Step::Kind::WriteState;
+  }
+  return type == "slice_update" ? Step::Kind::SliceUpdate : Step::Kind::Compute;
+}
+
+/// Lists each value that the block owns under the last step that reads it.
+void mark_deaths(Plan& plan, const std::vector<ValueId>& inputs) {
+  std::unordered_map<ValueId, size_t> last_use;
+  for (const ValueId id : inputs) {
+    last_use[id] = 0;
+  }
+  for (size_t i = 0; i < plan.steps.size(); ++i) {
+    const Op& op = plan.steps[i].call.op;
+    for_each_operand(op, [&](ValueId id) {
+      if (const auto owned = last_use.find(id); owned != last_use.end()) {
+        owned->second = i;
+      }
+    });
+    for (const ValueId id : op.outputs) {
+      last_use[id] = i;
+    }
+  }
+  for (const ValueId id : plan.block->outputs) {
+    if (last_use.contains(id)) {
+      last_use[id] = plan.steps.size();
+    }
+  }
+  for (const auto& [id, step] : last_use) {
+    (step < plan.steps.size() ? plan.steps[step].dying : plan.returned).push_back(id);
+  }
+}
+
+void mark_state_updates(Plan& plan) {
+  for (size_t i = 1; i < plan.steps.size(); ++i) {
+    const Op& write = plan.steps[i].call.op;
+    Step& update = plan.steps[i - 1];
+    const bool is_raw = write.type == "write_state";
+    if (plan.steps[i].kind == Step::Kind::WriteState && update.kind == Step::Kind::SliceUpdate &&
+        write.input(is_raw ? "data" : "value") == update.call.op.outputs[0]) {
+      update.replaced_state = write.input(is_raw ? "input" : "state");
+    }
+  }
+}
+
+Plan plan_block(const Function& function, const Block& block, const std::vector<ValueId>& inputs) {
+  Plan plan{&block};
+  plan.steps.reserve(block.ops.size());
+  for (const Op& op : block.ops) {
+    if (op.is_constant()) {
+      continue;
+    }
+    Step& step = plan.steps.emplace_back(function, op);
+    for (const Block& nested : op.blocks) {
+      step.blocks.push_back(plan_block(function, nested, nested.inputs));
+    }
+  }
+  mark_deaths(plan, inputs);
+  mark_state_updates(plan);
+  return plan;
+}
+
+}  // namespace
+
+Step::Step(const Function& function, const Op& op) : def(find_op(op.type)), kind(kind_of(op.type)), call(function, op) {
+  for (const Argument& argument : op.inputs) {
+    sources.insert(sources.end(), argument.values.begin(), argument.values.end());
+  }
+}
+
+Plan make_plan(const Function& function) {
+  return plan_block(function, function.body, function.inputs);
+}
+
+}  // namespace aneroid
