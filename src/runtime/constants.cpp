@@ -42,7 +42,8 @@ OpCall Constants::call_of(const Op& expression) {
   auto operand = call.operands.begin();
   for (const Argument& argument : expression.inputs) {
     for (const ValueId id : argument.values) {
-      require(holds(id), "`{}` of `{}` must be a constant", argument.name, function_.name_of(expression));
+      require(holds(id), "`{}` of `{}` must be a constant", argument.name,
+              function_.name_of(expression));
       (operand++)->tensor = &declared(id);
     }
   }
@@ -55,10 +56,12 @@ const Tensor& Constants::declared(ValueId id) {
   }
   const Value& value = function_[id];
   if (expression(id) == nullptr || !value.type.is_tensor() || !value.type.is_static()) {
-    fail("the constant `{}` is {}, not a tensor of a fixed shape", value.name, to_string(value.type));
+    fail("the constant `{}` is {}, not a tensor of a fixed shape", value.name,
+         to_string(value.type));
   }
   if (!deferred_.contains(id)) {
-    deferred_[id] = Tensor::deferred(value.type.dtype, value.type.shape, [this, id] { return expanded(id).bytes(); });
+    deferred_[id] = Tensor::deferred(value.type.dtype, value.type.shape,
+                                     [this, id] { return expanded(id).bytes(); });
   }
   return deferred_[id];
 }
@@ -78,8 +81,9 @@ const Tensor& Constants::widened(ValueId id) {
 const Tensor& Constants::expanded(ValueId id) {
   if (!expanded_.contains(id)) {
     const Op& op = *expression(id);
-    const std::vector<Tensor> results = with_context(fmt::format("{} `{}`", op.type, function_.name_of(op)),
-                                                     [&] { return evaluate_expression(op); });
+    const std::vector<Tensor> results =
+        with_context(fmt::format("{} `{}`", op.type, function_.name_of(op)),
+                     [&] { return evaluate_expression(op); });
     for (size_t i = 0; i < results.size(); ++i) {
       expanded_[op.outputs[i]] = results[i];
     }
@@ -97,7 +101,8 @@ std::vector<Tensor> Constants::evaluate_expression(const Op& expression) {
   for (const ValueId id : expression.outputs) {
     declared_types.push_back(function_[id].type);
   }
-  require(std::ranges::equal(call.results, declared_types, compatible), "its results are declared with the wrong types");
+  require(std::ranges::equal(call.results, declared_types, compatible),
+          "its results are declared with the wrong types");
   std::vector<Tensor> tensors;
   for (const Datum& result : evaluate(def, call)) {
     tensors.push_back(converted(std::get<Tensor>(result), call.results[tensors.size()].dtype));

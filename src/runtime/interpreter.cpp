@@ -22,13 +22,15 @@ bool is_fixed(const Type& type) {
 }
 
 /// The results of `call` if they follow from its shapes and constants alone.
-std::optional<Types> infer_without_values(const OpDef& def, OpCall call, const std::vector<int>& variables) {
+std::optional<Types> infer_without_values(const OpDef& def, OpCall call,
+                                          const std::vector<int>& variables) {
   for (const int index : variables) {
     call.operands[index].tensor = nullptr;
   }
   try {
     Types results = infer(def, call);
-    return std::ranges::all_of(results, is_fixed) ? std::optional(std::move(results)) : std::nullopt;
+    return std::ranges::all_of(results, is_fixed) ? std::optional(std::move(results))
+                                                  : std::nullopt;
   } catch (const NotKnown&) {
     return std::nullopt;
   }
@@ -36,9 +38,15 @@ std::optional<Types> infer_without_values(const OpDef& def, OpCall call, const s
 
 }  // namespace
 
-Interpreter::Interpreter(const Function& function, const SessionOptions& options, StateStore& states)
-    : function_(function), options_(options), states_(states), uses_(function), constants_(function, uses_),
-      plan_(make_plan(function)), slots_(function.values.size()) {}
+Interpreter::Interpreter(const Function& function, const SessionOptions& options,
+                         StateStore& states)
+    : function_(function),
+      options_(options),
+      states_(states),
+      uses_(function),
+      constants_(function, uses_),
+      plan_(make_plan(function)),
+      slots_(function.values.size()) {}
 
 Results Interpreter::run(const std::vector<ValueId>& ids, Results inputs) {
   iterations_ = 0;
@@ -105,7 +113,8 @@ void Interpreter::run_loop(Step& step) {
     if (proceed.to_ints()[0] == 0) {
       return set_outputs(step.call.op, std::move(values));
     }
-    require(++iterations_ <= kMaxIterations, "it has not ended after {} iterations", kMaxIterations);
+    require(++iterations_ <= kMaxIterations, "it has not ended after {} iterations",
+            kMaxIterations);
     values = run_block(body, body.block->inputs, std::move(values));
   }
 }
@@ -129,7 +138,8 @@ bool Interpreter::update_in_place(Step& step) {
   const ops::View view = ops::updated_view(step.call);
   Tensor& x = tensor_in(*slot(id));
   Tensor* state = step.replaced_state ? &states_[*step.replaced_state] : nullptr;
-  const bool is_state = state != nullptr && state->shape() == x.shape() && state->bytes().data() == x.bytes().data();
+  const bool is_state =
+      state != nullptr && state->shape() == x.shape() && state->bytes().data() == x.bytes().data();
   if (is_state) {
     *state = Tensor();
   }
@@ -176,7 +186,8 @@ void Interpreter::bind_constants(Step& step) {
     if (!constants_.holds(id)) {
       variables.push_back(i);
     } else if (operand.type.is_tensor()) {
-      operand.tensor = twins::is_weight(step.call.op, operand.parameter) ? &constants_.declared(id) : &constants_.widened(id);
+      operand.tensor = twins::is_weight(step.call.op, operand.parameter) ? &constants_.declared(id)
+                                                                         : &constants_.widened(id);
       operand.type = {operand.type.dtype, operand.tensor->shape()};
     }
   }
@@ -193,7 +204,8 @@ void Interpreter::bind(Step& step) {
     require(value.has_value(), "`{}` has no value", operand.parameter);
     operand.tensor = std::get_if<Tensor>(&*value);
     operand.list = std::get_if<TensorList>(&*value);
-    if (operand.tensor != nullptr && (!operand.type.ranked || operand.type.shape != operand.tensor->shape())) {
+    if (operand.tensor != nullptr &&
+        (!operand.type.ranked || operand.type.shape != operand.tensor->shape())) {
       operand.type = {operand.type.dtype, operand.tensor->shape()};
       step.is_settled = false;
     }
@@ -204,14 +216,17 @@ void Interpreter::settle(Step& step) {
   OpCall& call = step.call;
   const std::optional<Types> fixed = infer_without_values(*step.def, call, *step.variables);
   call.results = fixed ? *fixed : infer(*step.def, call);
-  require(call.results.size() == call.op.outputs.size(), "it gives {} results, but declares {}", call.results.size(), call.op.outputs.size());
+  require(call.results.size() == call.op.outputs.size(), "it gives {} results, but declares {}",
+          call.results.size(), call.op.outputs.size());
   for (size_t i = 0; i < call.results.size(); ++i) {
     const Type& declared = function_[call.op.outputs[i]].type;
-    if (declared.kind != call.results[i].kind || (declared.is_tensor() && declared.dtype != call.results[i].dtype)) {
+    if (declared.kind != call.results[i].kind ||
+        (declared.is_tensor() && declared.dtype != call.results[i].dtype)) {
       fail("it gives {}, but declares {}", to_string(call.results[i]), to_string(declared));
     }
   }
-  const bool rounds = options_.numerics != Numerics::Fp32 && !call.results.empty() && call.results[0].dtype == DType::F16;
+  const bool rounds = options_.numerics != Numerics::Fp32 && !call.results.empty() &&
+                      call.results[0].dtype == DType::F16;
   step.twin = fixed ? twins::twin_for({call, constants_, *options_.pool, rounds}) : nullptr;
   step.is_settled = fixed.has_value();
 }
@@ -219,7 +234,8 @@ void Interpreter::settle(Step& step) {
 void Interpreter::set_outputs(const Op& op, Results values) {
   ANEROID_ASSERT(values.size() == op.outputs.size());
   for (size_t i = 0; i < values.size(); ++i) {
-    if (const auto* tensor = std::get_if<Tensor>(&values[i]); tensor != nullptr && options_.observer) {
+    if (const auto* tensor = std::get_if<Tensor>(&values[i]);
+        tensor != nullptr && options_.observer) {
       options_.observer(op, op.outputs[i], *tensor);
     }
     slot(op.outputs[i]) = std::move(values[i]);

@@ -73,7 +73,8 @@ Plan plan_block(const Function& function, const Block& block, const std::vector<
 
 }  // namespace
 
-Step::Step(const Function& function, const Op& op) : def(find_op(op.type)), kind(kind_of(op.type)), call(function, op) {
+Step::Step(const Function& function, const Op& op)
+    : def(find_op(op.type)), kind(kind_of(op.type)), call(function, op) {
   for (const Argument& argument : op.inputs) {
     sources.insert(sources.end(), argument.values.begin(), argument.values.end());
   }

@@ -9,7 +9,8 @@ namespace aneroid {
 namespace {
 
 Shape image_shape(const Feature& feature, const Shape& plane) {
-  const bool is_color = feature.color == Feature::Color::Rgb || feature.color == Feature::Color::Bgr;
+  const bool is_color =
+      feature.color == Feature::Color::Rgb || feature.color == Feature::Color::Bgr;
   Shape shape = {1, is_color ? 3 : 1};
   shape.insert(shape.end(), plane.begin(), plane.end());
   return shape;
@@ -19,11 +20,13 @@ void check_shape(const Feature& feature, const Shape& shape) {
   if (feature.kind == Feature::Kind::Image) {
     const Shape plane = shape.size() == 4 ? Shape{shape[2], shape[3]} : Shape{};
     if (plane.empty() || shape != image_shape(feature, plane) || !feature.accepts(plane)) {
-      fail("the input `{}` is an image of {} and height and width {}, but has the shape {}", feature.name,
-           counted(image_shape(feature, {})[1], "channel"), feature.allowed_shapes(), to_string(shape));
+      fail("the input `{}` is an image of {} and height and width {}, but has the shape {}",
+           feature.name, counted(image_shape(feature, {})[1], "channel"), feature.allowed_shapes(),
+           to_string(shape));
     }
   } else if (!feature.accepts(shape) && !(shape.empty() && feature.accepts({1}))) {
-    fail("the input `{}` has the shape {}, but the model takes {}", feature.name, to_string(shape), feature.allowed_shapes());
+    fail("the input `{}` has the shape {}, but the model takes {}", feature.name, to_string(shape),
+         feature.allowed_shapes());
   }
 }
 
@@ -36,7 +39,8 @@ void check_values(const Value& input, const Tensor& given) {
   const std::vector<double> before = given.to_reals();
   const std::vector<double> after = given.as(dtype).to_reals();
   if (const auto changed = std::ranges::mismatch(before, after).in1; changed != before.end()) {
-    fail("the input `{}` is {}, but was given {} with the value {}", input.name, name_of(dtype), name_of(given.dtype()), *changed);
+    fail("the input `{}` is {}, but was given {} with the value {}", input.name, name_of(dtype),
+         name_of(given.dtype()), *changed);
   }
 }
 
@@ -60,14 +64,17 @@ void check_names(const Signature& signature, const NamedValues& inputs) {
   for (const auto& [name, value] : inputs) {
     if (find_feature(signature.inputs, name) == nullptr) {
       fail("there is no input `{}`; the model takes {}", name,
-           signature.inputs.empty() ? "none" : join(signature.inputs, ", ", [](const Feature& input) { return input.name; }));
+           signature.inputs.empty()
+               ? "none"
+               : join(signature.inputs, ", ", [](const Feature& input) { return input.name; }));
     }
   }
 }
 
 }  // namespace
 
-Predictor::Predictor(const Program& program, std::string_view function, const SessionOptions& options) {
+Predictor::Predictor(const Program& program, std::string_view function,
+                     const SessionOptions& options) {
   SessionOptions shared = options;
   if (!shared.pool) {
     shared.pool = std::make_shared<ThreadPool>(options.threads);
@@ -76,15 +83,18 @@ Predictor::Predictor(const Program& program, std::string_view function, const Se
   signature_ = program.is_ml_program() ? &stages_.front().function->signature : &program.signature;
 }
 
-void Predictor::add_stages(const Program& program, std::string_view function, const SessionOptions& options) {
+void Predictor::add_stages(const Program& program, std::string_view function,
+                           const SessionOptions& options) {
   require(program.missing_weights.empty(), "{}", program.missing_weights);
   if (program.is_ml_program()) {
     const Function& chosen = program.function(function);
     stages_.push_back({&chosen, Session(chosen, options)});
     return;
   }
-  require(!program.stages.empty(), "a Core ML {} cannot be run: only ML Programs can", program.kind);
-  require(function.empty() || function == "main", "there is no function `{}` in a pipeline", function);
+  require(!program.stages.empty(), "a Core ML {} cannot be run: only ML Programs can",
+          program.kind);
+  require(function.empty() || function == "main", "there is no function `{}` in a pipeline",
+          function);
   for (const Program& stage : program.stages) {
     add_stages(stage, {}, options);
   }

@@ -31,7 +31,9 @@ SessionOptions with_pool(SessionOptions options) {
 class Session::Impl {
  public:
   Impl(const Function& function, SessionOptions options)
-      : states(function), function_(runnable(function)), options_(with_pool(std::move(options))),
+      : states(function),
+        function_(runnable(function)),
+        options_(with_pool(std::move(options))),
         interpreter_(function, options_, states) {
     for (const ValueId id : function.inputs) {
       if (function[id].type.kind != Type::Kind::State) {
@@ -70,7 +72,8 @@ class Session::Impl {
     }
     if (!compatible({type.dtype, given.shape(), is_state ? type.kind : Type::Kind::Tensor}, type) ||
         (given.dtype() == DType::String) != (type.dtype == DType::String)) {
-      fail("the {} `{}` is {}, but was given {}", is_state ? "state" : "input", value.name, to_string(type), to_string(given.type()));
+      fail("the {} `{}` is {}, but was given {}", is_state ? "state" : "input", value.name,
+           to_string(type), to_string(given.type()));
     }
     return stored(std::move(given), type.dtype, options_.numerics != Numerics::Fp32);
   }
@@ -105,11 +108,13 @@ Numerics numerics_named(std::string_view name) {
   if (name == "declared") {
     return Numerics::Declared;
   }
-  require(name == "fp32" || name == "ane", "`{}` is not a kind of numerics; choose declared, fp32 or ane", name);
+  require(name == "fp32" || name == "ane",
+          "`{}` is not a kind of numerics; choose declared, fp32 or ane", name);
   return name == "fp32" ? Numerics::Fp32 : Numerics::Ane;
 }
 
-Session::Session(const Function& function, SessionOptions options) : impl_(std::make_unique<Impl>(function, std::move(options))) {}
+Session::Session(const Function& function, SessionOptions options)
+    : impl_(std::make_unique<Impl>(function, std::move(options))) {}
 Session::~Session() = default;
 Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;

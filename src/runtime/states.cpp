@@ -11,7 +11,8 @@ namespace aneroid {
 StateStore::StateStore(const Function& function) : function_(function) {
   for (const ValueId id : function.inputs) {
     if (function[id].type.kind == Type::Kind::State) {
-      require(function[id].type.is_static(), "the state `{}` has no fixed shape", function[id].name);
+      require(function[id].type.is_static(), "the state `{}` has no fixed shape",
+              function[id].name);
       ids_.push_back(id);
     }
   }
@@ -21,7 +22,8 @@ ValueId StateStore::named(std::string_view name) const {
   const auto name_of_state = [&](ValueId id) { return function_[id].name; };
   const auto found = std::ranges::find(ids_, name, name_of_state);
   if (found == ids_.end()) {
-    fail("there is no state `{}`; the model has {}", name, ids_.empty() ? "none" : join(ids_, ", ", name_of_state));
+    fail("there is no state `{}`; the model has {}", name,
+         ids_.empty() ? "none" : join(ids_, ", ", name_of_state));
   }
   return *found;
 }
@@ -39,7 +41,8 @@ Tensor& StateStore::operator[](ValueId id) {
 void StateStore::write(ValueId id, Tensor value) {
   const Value& state = function_[id];
   if (value.shape() != state.type.shape) {
-    fail("the state `{}` has the shape {}, not {}", state.name, to_string(state.type.shape), to_string(value.shape()));
+    fail("the state `{}` has the shape {}, not {}", state.name, to_string(state.type.shape),
+         to_string(value.shape()));
   }
   (*this)[id] = std::move(value);
 }

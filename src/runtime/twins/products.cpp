@@ -17,11 +17,14 @@ bool has_single_bias(const OpCall& call) {
 }
 
 Twin product_with_rows(const Site& site, std::string_view parameter) {
-  return [&pool = site.pool, rounds = site.rounds, parameter, fixed = constant_weights(site, parameter)](const OpCall& call) {
-    const std::optional<HeldWeights> varying = fixed ? std::nullopt : std::optional(dense_weights(call.tensor(parameter)));
+  return [&pool = site.pool, rounds = site.rounds, parameter,
+          fixed = constant_weights(site, parameter)](const OpCall& call) {
+    const std::optional<HeldWeights> varying =
+        fixed ? std::nullopt : std::optional(dense_weights(call.tensor(parameter)));
     const kernels::Weights& weights = (fixed ? fixed : varying)->weights;
     Tensor y = Tensor::allocate(DType::F32, call.results[0].shape);
-    kernels::linear(pool, floats(call, "x"), y.count() / weights.n, weights, floats(call, "bias"), y.mutable_data<float>());
+    kernels::linear(pool, floats(call, "x"), y.count() / weights.n, weights, floats(call, "bias"),
+                    y.mutable_data<float>());
     return stored(std::move(y), DType::F16, rounds);
   };
 }
@@ -32,7 +35,8 @@ std::vector<int64_t> batch_places(const Shape& own, const Shape& batch) {
   std::vector<int64_t> places;
   std::vector<int64_t> index(batch.size());
   do {
-    places.push_back(std::inner_product(index.begin(), index.end(), view.strides.begin(), int64_t{0}));
+    places.push_back(
+        std::inner_product(index.begin(), index.end(), view.strides.begin(), int64_t{0}));
   } while (ops::advance(index, batch));
   return places;
 }
@@ -40,7 +44,8 @@ std::vector<int64_t> batch_places(const Shape& own, const Shape& batch) {
 }  // namespace
 
 Twin linear(const Site& site) {
-  return is_single(site.call, "x") && has_single_bias(site.call) ? product_with_rows(site, "weight") : nullptr;
+  return is_single(site.call, "x") && has_single_bias(site.call) ? product_with_rows(site, "weight")
+                                                                 : nullptr;
 }
 
 Twin matmul(const Site& site) {
@@ -52,12 +57,16 @@ Twin matmul(const Site& site) {
     return product_with_rows(site, "y");
   }
   const ValueId y_id = *site.call.op.input("y");
-  const std::optional<Bytes> fixed = site.constants.holds(y_id) ? std::optional(site.call.tensor("y").bytes()) : std::nullopt;
+  const std::optional<Bytes> fixed =
+      site.constants.holds(y_id) ? std::optional(site.call.tensor("y").bytes()) : std::nullopt;
   const bool is_half = site.call.tensor("y").dtype() == DType::F16;
-  const kernels::MatmulShape shape{p.m, p.n, p.k, p.transpose_x, p.transpose_y,
-                                   is_half ? kernels::Storage::kFloat16 : kernels::Storage::kFloat32};
-  return [&pool = site.pool, rounds = site.rounds, shape, fixed, y_size = p.k * p.n * (is_half ? 2 : 4),
-          x_places = batch_places(p.x_batch, p.batch), y_places = batch_places(p.y_batch, p.batch)](const OpCall& call) {
+  const kernels::MatmulShape shape{
+      p.m,           p.n,
+      p.k,           p.transpose_x,
+      p.transpose_y, is_half ? kernels::Storage::kFloat16 : kernels::Storage::kFloat32};
+  return [&pool = site.pool, rounds = site.rounds, shape, fixed,
+          y_size = p.k * p.n * (is_half ? 2 : 4), x_places = batch_places(p.x_batch, p.batch),
+          y_places = batch_places(p.y_batch, p.batch)](const OpCall& call) {
     const float* x = floats(call, "x");
     const Bytes y = fixed ? *fixed : call.tensor("y").bytes();
     Tensor z = Tensor::allocate(DType::F32, call.results[0].shape);
@@ -76,14 +85,16 @@ Twin conv(const Site& site) {
   if (!is_single(settled, "x") || !is_single(settled, "weight") || !has_single_bias(settled)) {
     return nullptr;
   }
-  kernels::ConvShape shape{settled.shape("x")[0], settled.shape("x")[1], settled.shape("weight")[0], settled.integer("groups", 1)};
+  kernels::ConvShape shape{settled.shape("x")[0], settled.shape("x")[1], settled.shape("weight")[0],
+                           settled.integer("groups", 1)};
   const std::vector<ops::Window> windows = ops::windows_of(settled);
   auto* axis = shape.axes.end() - windows.size();
   for (const ops::Window& w : windows) {
     *axis++ = {w.input, w.kernel, w.stride, w.dilation, w.pad_before, w.pad_after};
   }
   const ValueId weight = *settled.op.input("weight");
-  const float* fixed = site.constants.holds(weight) ? site.constants.widened(weight).data<float>() : nullptr;
+  const float* fixed =
+      site.constants.holds(weight) ? site.constants.widened(weight).data<float>() : nullptr;
   return [&pool = site.pool, rounds = site.rounds, shape, fixed](const OpCall& call) {
     Tensor y = Tensor::allocate(DType::F32, call.results[0].shape);
     kernels::conv(pool, shape, floats(call, "x"), fixed != nullptr ? fixed : floats(call, "weight"),

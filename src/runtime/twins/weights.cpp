@@ -31,7 +31,8 @@ HeldWeights matrix_of(const Tensor& data, Storage storage) {
 }
 
 /// `grid` gives the number of blocks along each axis of `data`.
-std::optional<HeldWeights> quantized(const Tensor& data, const Shape& grid, const Tensor& scales, const Tensor* offsets) {
+std::optional<HeldWeights> quantized(const Tensor& data, const Shape& grid, const Tensor& scales,
+                                     const Tensor* offsets) {
   const std::optional<Storage> storage = integer_storage(data.dtype());
   const int64_t blocks = element_count(grid);
   // The blocks of a row must be runs, so only its first axis may be divided.
@@ -48,7 +49,8 @@ std::optional<HeldWeights> quantized(const Tensor& data, const Shape& grid, cons
   held.weights.block_k = held.weights.k / grid[1];
   if (offsets != nullptr) {
     const Tensor wide = on_grid(*offsets);
-    if (std::any_of(wide.data<float>(), wide.data<float>() + blocks, [](float x) { return x != 0; })) {
+    if (std::any_of(wide.data<float>(), wide.data<float>() + blocks,
+                    [](float x) { return x != 0; })) {
       held.offsets = wide;
       held.weights.offsets = held.offsets.data<float>();
     }
@@ -66,7 +68,9 @@ std::optional<HeldWeights> quantized(const OpCall& call) {
   }
   const Tensor& data = call.tensor("quantized_data");
   Shape grid(data.rank(), 1);
-  if (const int64_t count = std::max(call.tensor("scale").count(), call.tensor("zero_point").count()); count > 1) {
+  if (const int64_t count =
+          std::max(call.tensor("scale").count(), call.tensor("zero_point").count());
+      count > 1) {
     grid[(call.integer("axis") + data.rank()) % data.rank()] = count;
   }
   return quantized(data, grid, call.tensor("scale"), &call.tensor("zero_point"));
@@ -78,7 +82,8 @@ HeldWeights dense_weights(const Tensor& tensor) {
   if (tensor.dtype() == DType::F16) {
     return matrix_of(tensor, Storage::kFloat16);
   }
-  return matrix_of(tensor.dtype() == DType::F32 ? tensor : tensor.as(DType::F32), Storage::kFloat32);
+  return matrix_of(tensor.dtype() == DType::F32 ? tensor : tensor.as(DType::F32),
+                   Storage::kFloat32);
 }
 
 std::optional<HeldWeights> constant_weights(const Site& site, std::string_view parameter) {
