@@ -64,9 +64,12 @@ double kernel_ms(const LatencyModel& model, const Method& method, const Instruct
                               2 * Graph::product(result.shape) * summed(kernel.kernel, tensors));
 }
 
-/// The delegate wraps a tensor of the program's dtype, and converts any other element by element.
-double boundary_ms(const LatencyModel& model, const Method& method, const Instruction& call,
-                   const Function& function) {
+}  // namespace
+
+// The delegate wraps a tensor of the program's dtype, and converts any other element by element.
+double conversion_ms(const Method& method, int instruction, const Function& function, const Chip& chip) {
+  const LatencyModel model(chip);
+  const Instruction& call = method.instructions.at(instruction);
   std::vector<ValueId> values;
   std::ranges::copy_if(function.inputs, std::back_inserter(values),
                        [&](ValueId id) { return function[id].type.is_tensor(); });
@@ -84,8 +87,6 @@ double boundary_ms(const LatencyModel& model, const Method& method, const Instru
   }
   return ms;
 }
-
-}  // namespace
 
 MethodForecast forecast_method(const Method& method, const Chip& chip,
                                const std::function<Callee(int instruction)>& callee_of) {
@@ -109,7 +110,7 @@ MethodForecast forecast_method(const Method& method, const Chip& chip,
     result.core_ml_ms += callee.forecast->ms;
     result.ms_low += callee.forecast->ms_low;
     result.ms_high += callee.forecast->ms_high;
-    result.boundary_ms += boundary_ms(model, method, instruction, *callee.function);
+    result.boundary_ms += conversion_ms(method, i, *callee.function, chip);
   }
   const double outside = result.host_ms + result.boundary_ms;
   result.ms = result.core_ml_ms + outside;

@@ -26,6 +26,10 @@ struct MethodForecast {
   int other_calls = 0;
 };
 
+/// The delegate's time to convert the arguments of one call of `function` to and from its dtypes.
+double conversion_ms(const Method& method, int instruction, const Function& function,
+                     const Chip& chip);
+
 /// A Core ML function with its forecast.
 struct Callee {
   const Function* function = nullptr;

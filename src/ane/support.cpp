@@ -142,10 +142,10 @@ Refusal Judge::dtype_of(ValueId id) const {
     if (chip_.generation >= kSurveyed && target_.reaches(26)) {
       return {};
     }
-    return refuse(Obstacle::DType, Evidence::MeasuredOnce, true,
+    return refuse(Obstacle::WideFloats, Evidence::MeasuredOnce, true,
                   "the Neural Engine casts fp32 only on recent chips and releases");
   }
-  return refuse(Obstacle::DType,
+  return refuse(is_float(dtype) ? Obstacle::WideFloats : Obstacle::Integers,
                 is_float(dtype) ? Evidence::AppleDocumented : Evidence::MeasuredByTwoOrMore, false,
                 fmt::format("the Neural Engine has no {} tensors", name_of(dtype)));
 }
@@ -205,7 +205,7 @@ Refusal Judge::lowered_width() const {
   if (pad.size() < 2 || Graph::from_end(dilations, 1) == 1 || width <= extent_limit(chip_, 4, 3)) {
     return {};
   }
-  return refuse(Obstacle::KernelSize, Evidence::MeasuredOnce, chip_.generation != 14,
+  return refuse(Obstacle::PaddedWidth, Evidence::MeasuredOnce, chip_.generation != 14,
                 fmt::format("padded for its dilation, its input is {:.0f} wide; the Neural Engine "
                             "takes at most {}",
                             width, extent_limit(chip_, 4, 3)));

@@ -18,12 +18,16 @@ enum class Obstacle : uint8_t {
   RuntimeSlice,
   /// Scales or palettes vary along the axis that is summed over.
   BlockScales,
-  /// It reads or writes int32, fp32 or another type that the engine lacks.
-  DType,
+  /// It reads or writes int32 or another integer type that the engine lacks.
+  Integers,
+  /// It reads or writes fp32 or another float type that the engine lacks.
+  WideFloats,
   /// The engine has no such op, or not on this chip.
   OpType,
   /// A convolution's kernel or a pool's window is too large.
   KernelSize,
+  /// A dilated convolution's input is too wide once padded.
+  PaddedWidth,
   /// A `gather` whose indices are computed at run time.
   RuntimeIndices,
   /// A shape depends on the data.

@@ -11,6 +11,7 @@ namespace {
 /// A cost is real if it is this share of a call and at least this long.
 constexpr double kRealShare = 0.05;
 constexpr double kRealMs = 0.2;
+constexpr double kNegligibleMs = 0.02;
 
 /// For one segment, how many ops cannot leave it, and how many of those are asked about.
 struct Blockers {
@@ -57,26 +58,31 @@ Finding& report_detour(Subject& subject, const Ops& ops, const Detour& detour,
   if (detour.dragged > 0) {
     costs.push_back(counted(detour.dragged, "op") + " dragged along");
   }
-  if (detour.ms >= 0.01) {
+  if (detour.ms >= kNegligibleMs) {
     costs.push_back(fmt::format("about {} more per call", format_ms(detour.ms)));
   }
   const std::string cost = costs.empty() ? "" : fmt::format(" Forecast: {}.", join(costs));
   Finding& finding = subject.report(ops, cause + likewise(ops.size()) + cost);
   finding.cost_ms = detour.ms;
-  const bool is_real = detour.ms >= std::max(kRealMs, kRealShare * subject.forecast.ms);
-  finding.severity = is_real ? Severity::Warning : Severity::Note;
+  finding.severity = is_real_cost(subject, detour.ms) ? Severity::Warning : Severity::Note;
   return finding;
 }
 
-void report_detour(Subject& subject, const Ops& ops) {
-  if (ops.empty()) {
-    return;
+Finding* report_if_costly(Subject& subject, const Ops& ops) {
+  const Detour detour = ops.empty() ? Detour() : detour_of(subject, ops);
+  if (detour.ms < kNegligibleMs && detour.interruptions == 0) {
+    return nullptr;
   }
-  const Detour detour = detour_of(subject, ops);
   const Support& support = subject.forecast_of(*detour.costliest).support;
   const std::string cause =
       fmt::format("{} stays on the CPU: {}.", subject.name(*detour.costliest), support.reason);
-  report_detour(subject, ops, detour, cause).evidence = support.evidence;
+  Finding& finding = report_detour(subject, ops, detour, cause);
+  finding.evidence = support.evidence;
+  return &finding;
+}
+
+bool is_real_cost(const Subject& subject, double ms) {
+  return ms >= std::max(kRealMs, kRealShare * subject.forecast.ms);
 }
 
 }  // namespace aneroid

@@ -26,7 +26,11 @@ Detour detour_of(const Subject& subject, const Ops& ops);
 Finding& report_detour(Subject& subject, const Ops& ops, const Detour& detour,
                        const std::string& cause);
 
-/// The same, with the forecast's reason for the costliest op as the cause. No ops, no finding.
-void report_detour(Subject& subject, const Ops& ops);
+/// The same, with the forecast's reason for the costliest op as the cause. Reports nothing and
+/// returns null if there are no ops, or if they cost next to nothing.
+Finding* report_if_costly(Subject& subject, const Ops& ops);
+
+/// Whether `ms` is enough of a call to warn of.
+bool is_real_cost(const Subject& subject, double ms);
 
 }  // namespace aneroid
