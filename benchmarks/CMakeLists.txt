@@ -2,3 +2,6 @@
 add_library(kernel_benchmark MODULE kernels.cpp)
 target_link_libraries(kernel_benchmark PRIVATE aneroid_kernels)
 set_target_properties(kernel_benchmark PROPERTIES PREFIX "" SUFFIX ".so")
+
+add_executable(forecast_times forecast_times.cpp)
+target_link_libraries(forecast_times PRIVATE aneroid_ane aneroid_formats)

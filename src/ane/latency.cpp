@@ -9,6 +9,13 @@ namespace {
 
 /// The engine's buffer for activations; a larger tensor goes through main memory.
 constexpr double kOnChipBytes = 2 << 20;
+/// Output channels computed together, which have to share a palette. Apple's OPT-1.3B slows down
+/// below this.
+constexpr double kChannelsAtOnce = 8;
+/// Measured on deep chains of convolutions with int8 weights and activations.
+constexpr double kInt8Speedup = 1.87;
+/// An M4 took 6 to 10 ms over a million elements.
+constexpr double kTopkMsPerElement = 8e-6;
 constexpr double kCpuOpMs = 0.001;
 /// Portable kernels are scalar loops on one core. Assumed: no timing of them is public.
 constexpr double kHostFlopsPerMs = 2e6;
@@ -41,6 +48,35 @@ bool is_fused(const Graph& graph, const Op& op) {
     }
   });
   return computed == 1 && is_sole_user;
+}
+
+/// How many times `op` reads its input: for statistics, and then for the result.
+int passes_of(const Op& op) {
+  return is_one_of(op, {"softmax", "layer_norm", "instance_norm"}) ? 3 : 1;
+}
+
+/// Whether `id` is held in 8 bits between two layers.
+bool is_quantized(const Graph& graph, ValueId id) {
+  const std::vector<const Op*>& users = graph.uses.users(id);
+  return graph.uses.producer(id, "dequantize") != nullptr ||
+         (users.size() == 1 && users[0]->type == "quantize");
+}
+
+/// Whether `op` can work on one tile of its input at a time.
+bool is_local(const Graph& graph, const Op& op) {
+  return is_fused(graph, op) ||
+         is_one_of(op, {"conv", "linear", "add", "sub", "mul", "relu", "max_pool", "avg_pool"});
+}
+
+/// A tensor stays on chip if it fits, or if it passes tile by tile from one op to the next.
+bool is_on_chip(const Graph& graph, ValueId id) {
+  const Op* producer = graph.uses.producer(id);
+  if (producer == nullptr || producer->type == "read_state" || graph.uses.is_returned(id)) {
+    return false;
+  }
+  const std::vector<const Op*>& users = graph.uses.users(id);
+  return graph.bytes(id) <= kOnChipBytes ||
+         (users.size() == 1 && is_local(graph, *producer) && is_local(graph, *users[0]));
 }
 
 double attention_scores(const Graph& graph, const Op& op) {
@@ -86,39 +122,69 @@ LatencyModel::LatencyModel(const Chip& chip, const LatencyParameters& parameters
       stream_rate_(chip.memory_gbps * 1e6 * (chip.is_phone() ? parameters.phone_stream_share : 1)),
       on_chip_rate_(chip.ane_tflops * 1e6 * parameters.on_chip_bytes_per_kflop) {}
 
-double LatencyModel::activation_ms(const Graph& graph, ValueId id, double bytes) const {
-  const bool is_in_memory = graph.uses.producer(id) == nullptr || graph.uses.is_returned(id) ||
-                            graph.bytes(id) > kOnChipBytes;
-  return bytes / (is_in_memory ? stream_rate_ : on_chip_rate_);
+double LatencyModel::activation_ms(const Graph& graph, const Op& op, ValueId id) const {
+  const double bytes = touched_bytes(graph, op, id) * (is_quantized(graph, id) ? 0.5 : 1);
+  return bytes / (is_on_chip(graph, id) ? on_chip_rate_ : stream_rate_);
+}
+
+double LatencyModel::weight_ms(const Graph& graph, const Op& op, ValueId id) const {
+  // The first generation streams palettes as they are stored, but expands integers beforehand.
+  const bool is_expanded = chip_.generation == 13 && weight_format(graph, op).is_integer;
+  const double bytes = is_expanded ? graph.bytes(id) : stored_bytes(graph, id);
+  return std::min(bytes, touched_bytes(graph, op, id)) / stream_rate_;
+}
+
+double LatencyModel::traffic_ms(const Graph& graph, const Op& op) const {
+  double ms = 0;
+  for_each_operand(op, [&](ValueId id) {
+    ms += graph.uses.is_constant(id) ? weight_ms(graph, op, id)
+                                     : passes_of(op) * activation_ms(graph, op, id);
+  });
+  for (const ValueId id : op.outputs) {
+    ms += activation_ms(graph, op, id);
+  }
+  const double scores = 2 * attention_scores(graph, op);
+  return ms + parameters_.attention_passes * scores /
+                  (scores > kOnChipBytes ? stream_rate_ : on_chip_rate_);
 }
 
 double LatencyModel::arithmetic_ms(const Graph& graph, const Op& op) const {
-  const double share = op.type.starts_with("conv") ? 1 : parameters_.matmul_share;
+  if (op.type == "topk") {
+    return Graph::product(graph.shape(op, "x")) * kTopkMsPerElement;
+  }
+  double share = 1;
+  if (op.type == "conv" && graph.integer(op, "groups", 1) > 1) {
+    // The multipliers work across input channels, of which a small group has too few.
+    const double channels =
+        graph.contraction(op) / std::max(Graph::product(graph.shape(op, "weight"), 2), 1.0);
+    share = std::min(parameters_.depthwise_share * std::max(channels, 1.0), 1.0);
+  }
+  const auto x = op.input("x");
+  if (x && chip_.generation >= 16 && is_quantized(graph, *x) &&
+      weight_format(graph, op).is_integer) {
+    share *= kInt8Speedup;
+  }
   return product_flops(graph, op) / (chip_.ane_tflops * 1e9 * share);
+}
+
+double LatencyModel::palette_penalty_ms(const Graph& graph, const Op& op) const {
+  const int64_t group = weight_format(graph, op).palette_group;
+  return group == 0 ? 0 : arithmetic_ms(graph, op) * std::max(kChannelsAtOnce / group - 1, 0.0);
 }
 
 double LatencyModel::ane_ms(const Graph& graph, const Op& op) const {
   if (is_view(op) || is_fused(graph, op)) {
     return 0;
   }
-  double weights_ms = 0;
-  double activations_ms = 0;
-  for_each_operand(op, [&](ValueId id) {
-    const double bytes = touched_bytes(graph, op, id);
-    if (graph.uses.is_constant(id)) {
-      weights_ms += std::min(stored_bytes(graph, id), bytes) / stream_rate_;
-    } else {
-      activations_ms += activation_ms(graph, id, bytes);
-    }
-  });
-  for (const ValueId id : op.outputs) {
-    activations_ms += activation_ms(graph, id, touched_bytes(graph, op, id));
-  }
-  const double scores = 2 * attention_scores(graph, op);
-  activations_ms += parameters_.attention_passes * scores /
-                    (scores > kOnChipBytes ? stream_rate_ : on_chip_rate_);
-  return parameters_.pass_us * 1e-3 +
-         std::max(arithmetic_ms(graph, op), weights_ms + activations_ms);
+  const double arithmetic = arithmetic_ms(graph, op) + palette_penalty_ms(graph, op);
+  const double traffic = traffic_ms(graph, op);
+  return passes_of(op) * parameters_.pass_us * 1e-3 + std::max(arithmetic, traffic) +
+         parameters_.exposed_share * std::min(arithmetic, traffic);
+}
+
+double LatencyModel::dispatch_ms() const {
+  return chip_.dispatch_ms * (chip_.is_phone() ? parameters_.phone_dispatch_share : 1) +
+         (chip_.name == "a14" ? parameters_.a14_call_ms : 0);
 }
 
 double LatencyModel::cpu_ms(const Graph& graph, const Op& op) const {
@@ -141,13 +207,11 @@ double LatencyModel::handover_ms(double bytes) const {
   return bytes / (stream_rate_ * parameters_.handover_share);
 }
 
-double LatencyModel::copy_ms(double bytes) const {
-  return 2 * bytes / (stream_rate_ * parameters_.cpu_stream_share);
-}
-
 double LatencyModel::conversion_ms(double elements, DType from, DType to) const {
   const double bytes = elements * (bits_of(from) + bits_of(to)) / 8;
-  return from == to ? copy_ms(bytes / 2) : bytes / kHostBytesPerMs;
+  // Only this conversion has a vectorised path; the others go element by element.
+  const bool is_fast = from == DType::F16 && to == DType::F32;
+  return bytes / (is_fast ? stream_rate_ * parameters_.cpu_stream_share : kHostBytesPerMs);
 }
 
 double LatencyModel::host_kernel_ms(double bytes, double flops) const {

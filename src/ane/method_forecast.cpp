@@ -67,7 +67,8 @@ double kernel_ms(const LatencyModel& model, const Method& method, const Instruct
 }  // namespace
 
 // The delegate wraps a tensor of the program's dtype, and converts any other element by element.
-double conversion_ms(const Method& method, int instruction, const Function& function, const Chip& chip) {
+double conversion_ms(const Method& method, int instruction, const Function& function,
+                     const Chip& chip) {
   const LatencyModel model(chip);
   const Instruction& call = method.instructions.at(instruction);
   std::vector<ValueId> values;

@@ -25,8 +25,11 @@ void check(Subject& subject) {
   });
   if (!values.empty() && subject.forecast.ms_on(Unit::Ane) > 0) {
     const ValueId id = values[0];
-    subject.report({}, fmt::format("`{}` is {}; with its rows padded to 64 bytes it takes {} instead of {}.{}", subject.function[id].name,
-      to_string(graph.shape(id)), format_bytes(padded_bytes(graph, id)), format_bytes(2 * graph.elements(id)), likewise(values.size(), "tensor")));
+    subject.report(
+        {}, fmt::format("`{}` is {}; with its rows padded to 64 bytes it takes {} instead of {}.{}",
+                        subject.function[id].name, to_string(graph.shape(id)),
+                        format_bytes(padded_bytes(graph, id)), format_bytes(2 * graph.elements(id)),
+                        likewise(values.size(), "tensor")));
   }
 }
 
@@ -37,9 +40,9 @@ Rule narrow_io() {
       .id = "narrow-io",
       .title = "An input's or result's last axis is padded many times over",
       .explanation =
-"The Neural Engine pads the last axis of each input and result to 64 bytes, so a last "
-"axis of 1 takes 32 times the memory in fp16. Such results also reach the app with gaps "
-"between their rows, which code that assumes packed arrays reads as noise.",
+          "The Neural Engine pads the last axis of each input and result to 64 bytes, so a last "
+          "axis of 1 takes 32 times the memory in fp16. Such results also reach the app with gaps "
+          "between their rows, which code that assumes packed arrays reads as noise.",
       .remedy = "Put an axis of at least 32 elements last, and read results through their strides.",
       .severity = Severity::Note,
       .effect = Effect::Slow,

@@ -8,28 +8,44 @@ namespace {
 constexpr size_t kMostShapes = 128;
 
 bool is_ranged(const Feature& input) {
-  return std::ranges::any_of(input.ranges, [](const SizeRange& range) { return range.lower != range.upper; });
+  return std::ranges::any_of(input.ranges,
+                             [](const SizeRange& range) { return range.lower != range.upper; });
 }
 
 void check_limits(Subject& subject, const std::vector<const Feature*>& enumerated) {
   for (const Feature* input : enumerated) {
     if (input->enumerated.size() > kMostShapes) {
-      subject.report({}, fmt::format("`{}` has {} shapes; Core ML takes at most {}.", input->name, input->enumerated.size(), kMostShapes)).effect = Effect::Failure;
+      subject
+          .report({}, fmt::format("`{}` has {} shapes; Core ML takes at most {}.", input->name,
+                                  input->enumerated.size(), kMostShapes))
+          .effect = Effect::Failure;
       return;
     }
   }
   if (enumerated.size() > 1 && subject.target.os < 18) {
-    subject.report({}, fmt::format("{} inputs have enumerated shapes; before iOS 18 only one may.", enumerated.size())).effect = Effect::Failure;
+    subject
+        .report({}, fmt::format("{} inputs have enumerated shapes; before iOS 18 only one may.",
+                                enumerated.size()))
+        .effect = Effect::Failure;
   }
 }
 
 void check_ops(Subject& subject) {
-  const Ops reshapes = subject.ops({"reshape"}, [&](const Op& op) { return !subject.graph.is_constant(op, "shape"); });
-  const Ops norms = subject.ops({"layer_norm"}, [&](const Op& op) { return !subject.function[op.outputs[0]].type.is_static(); });
+  const Ops reshapes = subject.ops(
+      {"reshape"}, [&](const Op& op) { return !subject.graph.is_constant(op, "shape"); });
+  const Ops norms = subject.ops({"layer_norm"}, [&](const Op& op) {
+    return !subject.function[op.outputs[0]].type.is_static();
+  });
   if (!reshapes.empty()) {
-    subject.report(reshapes, fmt::format("{} reshapes to a computed shape, which takes a model with enumerated shapes off the Neural Engine.{}", subject.name(*reshapes[0]), likewise(reshapes.size())));
+    subject.report(reshapes, fmt::format("{} reshapes to a computed shape, which takes a model "
+                                         "with enumerated shapes off the Neural Engine.{}",
+                                         subject.name(*reshapes[0]), likewise(reshapes.size())));
   } else if (!norms.empty()) {
-    subject.report(norms, fmt::format("{} is a layer_norm under enumerated shapes, which took one model off the Neural Engine in 2023.{}", subject.name(*norms[0]), likewise(norms.size()))).evidence = Evidence::MeasuredOnce;
+    subject
+        .report(norms, fmt::format("{} is a layer_norm under enumerated shapes, which took one "
+                                   "model off the Neural Engine in 2023.{}",
+                                   subject.name(*norms[0]), likewise(norms.size())))
+        .evidence = Evidence::MeasuredOnce;
   }
 }
 
@@ -46,7 +62,9 @@ void check(Subject& subject) {
     return;
   }
   if (const auto ranged = std::ranges::find_if(inputs, is_ranged); ranged != inputs.end()) {
-    subject.report({}, fmt::format("`{}` takes a range of shapes, {}. The Neural Engine runs these only from iOS 17.4, if the app says that they change seldom.", ranged->name, ranged->allowed_shapes()));
+    subject.report({}, fmt::format("`{}` takes a range of shapes, {}. The Neural Engine runs these "
+                                   "only from iOS 17.4, if the app says that they change seldom.",
+                                   ranged->name, ranged->allowed_shapes()));
   } else if (!enumerated.empty()) {
     check_ops(subject);
   }
@@ -59,16 +77,19 @@ Rule flexible_shapes() {
       .id = "flexible-shapes",
       .title = "Flexible shapes may keep the program off the Neural Engine",
       .explanation =
-"Enumerated shapes stay on the Neural Engine unless they bring a reshape to a computed "
-"shape; a `layer_norm` under them also took one model off it, at nine times the time. "
-"Core ML takes at most 128 of them, and before iOS 18 for only one input. A range of "
-"shapes uses the engine only from iOS 17.4, with the hint that shapes change seldom, "
-"and each new shape is compiled again, which took about two minutes in one model.",
+          "Enumerated shapes stay on the Neural Engine unless they bring a reshape to a computed "
+          "shape; a `layer_norm` under them also took one model off it, at nine times the time. "
+          "Core ML takes at most 128 of them, and before iOS 18 for only one input. A range of "
+          "shapes uses the engine only from iOS 17.4, with the hint that shapes change seldom, "
+          "and each new shape is compiled again, which took about two minutes in one model.",
       .remedy = "Use static shapes, with one function or method for each, or else enumerated ones.",
       .severity = Severity::Warning,
       .effect = Effect::Slow,
       .evidence = Evidence::AppleDocumented,
-      .sources = {"https://github.com/apple/coremltools/blob/HEAD/docs-guides/source/flexible-inputs.md", "https://github.com/apple/coremltools/blob/HEAD/docs-guides/source/faqs.md", "https://github.com/apple/coremltools/issues/1909"},
+      .sources =
+          {"https://github.com/apple/coremltools/blob/HEAD/docs-guides/source/flexible-inputs.md",
+           "https://github.com/apple/coremltools/blob/HEAD/docs-guides/source/faqs.md",
+           "https://github.com/apple/coremltools/issues/1909"},
       .check = check,
   };
 }

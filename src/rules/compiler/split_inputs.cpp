@@ -16,9 +16,12 @@ bool adds_partial_products(const Graph& graph, const Op& op) {
 }
 
 void check(Subject& subject) {
-  const Ops ops = subject.eligible_ops({"add"}, [&](const Op& op) { return adds_partial_products(subject.graph, op); });
+  const Ops ops = subject.eligible_ops(
+      {"add"}, [&](const Op& op) { return adds_partial_products(subject.graph, op); });
   if (!ops.empty()) {
-    subject.report(ops, fmt::format("{} adds the results of linears over pieces of one tensor, which is reported to run the compiler out of memory.{}", subject.name(*ops[0]), likewise(ops.size())));
+    subject.report(ops, fmt::format("{} adds the results of linears over pieces of one tensor, "
+                                    "which is reported to run the compiler out of memory.{}",
+                                    subject.name(*ops[0]), likewise(ops.size())));
   }
 }
 
@@ -29,9 +32,9 @@ Rule split_inputs() {
       .id = "split-inputs",
       .title = "A linear is split along its inputs",
       .explanation =
-"ExecuTorch's maintainer found that cutting a layer's inputs into pieces and adding the "
-"partial results often ran the compiler out of memory, and was no faster. It is still "
-"the only way to keep a sum that is too long on the Neural Engine.",
+          "ExecuTorch's maintainer found that cutting a layer's inputs into pieces and adding the "
+          "partial results often ran the compiler out of memory, and was no faster. It is still "
+          "the only way to keep a sum that is too long on the Neural Engine.",
       .remedy = "Split along the outputs instead.",
       .severity = Severity::Note,
       .effect = Effect::Failure,

@@ -13,7 +13,9 @@ std::optional<ValueId> integer_source(const Graph& graph, ValueId id, int steps)
   if (op->type == "cast") {
     return dtype_of(graph, *op, "x") == DType::I32 ? op->input("x") : std::nullopt;
   }
-  if (!is_one_of(*op, {"add", "sub", "mul", "real_div", "floor_div", "mod", "floor", "ceil", "round", "clip", "maximum", "minimum", "reshape", "squeeze", "expand_dims", "reduce_sum", "cumsum"})) {
+  if (!is_one_of(*op, {"add", "sub", "mul", "real_div", "floor_div", "mod", "floor", "ceil",
+                       "round", "clip", "maximum", "minimum", "reshape", "squeeze", "expand_dims",
+                       "reduce_sum", "cumsum"})) {
     return {};
   }
   for (const std::string_view parameter : {"x", "y"}) {
@@ -30,7 +32,8 @@ void check(Subject& subject) {
   const Graph& graph = subject.graph;
   bool is_from_input = false;
   const Ops ops = subject.ops({"cast"}, [&](const Op& op) {
-    if (dtype_of(graph, op, "x") != DType::F16 || subject.function[op.outputs[0]].type.dtype != DType::I32) {
+    if (dtype_of(graph, op, "x") != DType::F16 ||
+        subject.function[op.outputs[0]].type.dtype != DType::I32) {
       return false;
     }
     const std::optional<ValueId> source = integer_source(graph, *op.input("x"), kSteps);
@@ -38,8 +41,11 @@ void check(Subject& subject) {
     return source.has_value();
   });
   if (!ops.empty()) {
-    subject.report(ops, fmt::format("{} is an integer computed from integers in fp16, which is exact only up to 2048.{}", subject.name(*ops[0]), likewise(ops.size()))).severity =
-        is_from_input ? Severity::Warning : Severity::Note;
+    subject
+        .report(ops, fmt::format("{} is an integer computed from integers in fp16, which is exact "
+                                 "only up to 2048.{}",
+                                 subject.name(*ops[0]), likewise(ops.size())))
+        .severity = is_from_input ? Severity::Warning : Severity::Note;
   }
 }
 
@@ -50,15 +56,16 @@ Rule integer_via_fp16() {
       .id = "integer-via-fp16",
       .title = "Integers are computed through fp16",
       .explanation =
-"fp16 holds whole numbers exactly only up to 2048. Where a model multiplies or divides "
-"integers by a float and casts back, coremltools computes in fp16, and 6147 becomes "
-"6144. It is a warning when the integers are an input of the program, and a note "
-"otherwise.",
+          "fp16 holds whole numbers exactly only up to 2048. Where a model multiplies or divides "
+          "integers by a float and casts back, coremltools computes in fp16, and 6147 becomes "
+          "6144. It is a warning when the integers are an input of the program, and a note "
+          "otherwise.",
       .remedy = "Keep the arithmetic in integers, or keep these ops in fp32 with an `op_selector`.",
       .severity = Severity::Warning,
       .effect = Effect::WrongResult,
       .evidence = Evidence::Proved,
-      .sources = {"https://github.com/apple/coremltools/blob/HEAD/docs-guides/source/typed-execution.md"},
+      .sources =
+          {"https://github.com/apple/coremltools/blob/HEAD/docs-guides/source/typed-execution.md"},
       .check = check,
   };
 }

@@ -7,7 +7,8 @@ namespace {
 bool has_narrowed_data(const Graph& graph, const Op& op) {
   const Op* cast = producer_of(graph, op, "x", "cast");
   const std::optional<DType> dtype = dtype_of(graph, op, "x");
-  if (cast == nullptr || dtype_of(graph, *cast, "x") != DType::I32 || (dtype != DType::I16 && dtype != DType::U16)) {
+  if (cast == nullptr || dtype_of(graph, *cast, "x") != DType::I32 ||
+      (dtype != DType::I16 && dtype != DType::U16)) {
     return false;
   }
   // A tensor's sizes are rarely that large.
@@ -15,9 +16,12 @@ bool has_narrowed_data(const Graph& graph, const Op& op) {
 }
 
 void check(Subject& subject) {
-  const Ops ops = subject.ops({"gather", "gather_along_axis", "gather_nd", "squeeze", "topk"}, [&](const Op& op) { return has_narrowed_data(subject.graph, op); });
+  const Ops ops = subject.ops({"gather", "gather_along_axis", "gather_nd", "squeeze", "topk"},
+                              [&](const Op& op) { return has_narrowed_data(subject.graph, op); });
   if (!ops.empty()) {
-    subject.report(ops, fmt::format("{} moves int32 data as 16-bit integers, so larger values wrap.{}", subject.name(*ops[0]), likewise(ops.size())));
+    subject.report(ops,
+                   fmt::format("{} moves int32 data as 16-bit integers, so larger values wrap.{}",
+                               subject.name(*ops[0]), likewise(ops.size())));
   }
 }
 
@@ -28,9 +32,9 @@ Rule narrowed_data() {
       .id = "narrowed-data",
       .title = "Integer data is cast to 16 bits and back",
       .explanation =
-"From iOS 17, coremltools casts int32 data to 16 bits around `gather`, `squeeze` and "
-"`topk`, whatever its values. By MIL's semantics 100000 does not survive that, although "
-"one reporter's device still gave the right value.",
+          "From iOS 17, coremltools casts int32 data to 16 bits around `gather`, `squeeze` and "
+          "`topk`, whatever its values. By MIL's semantics 100000 does not survive that, although "
+          "one reporter's device still gave the right value.",
       .remedy = "Remove the pass `common::add_int16_cast`, or keep the op out of the delegate.",
       .severity = Severity::Warning,
       .effect = Effect::WrongResult,

@@ -50,9 +50,14 @@ void check(Subject& subject) {
     const auto indices = op.input("indices");
     return (indices ? reach(graph, *indices) : std::nullopt).value_or(rows_of(graph, op));
   };
-  const Ops ops = subject.ops({"gather", "gather_along_axis", "gather_nd"}, [&](const Op& op) { return reach_of(op) < rows_of(graph, op); });
+  const Ops ops = subject.ops({"gather", "gather_along_axis", "gather_nd"},
+                              [&](const Op& op) { return reach_of(op) < rows_of(graph, op); });
   if (!ops.empty()) {
-    subject.report(ops, fmt::format("{} looks up {} rows with indices cast to 16 bits, which wrap from {} on.{}", subject.name(*ops[0]), rows_of(graph, *ops[0]), reach_of(*ops[0]), likewise(ops.size())));
+    subject.report(
+        ops,
+        fmt::format("{} looks up {} rows with indices cast to 16 bits, which wrap from {} on.{}",
+                    subject.name(*ops[0]), rows_of(graph, *ops[0]), reach_of(*ops[0]),
+                    likewise(ops.size())));
   }
 }
 
@@ -63,14 +68,16 @@ Rule narrowed_indices() {
       .id = "narrowed-indices",
       .title = "16-bit indices cannot span their table",
       .explanation =
-"From iOS 17, coremltools casts the indices of a gather to 16 bits. If the table has "
-"more rows than those reach, as a vocabulary of 128256 has, the higher indices wrap and "
-"fetch the wrong rows.",
+          "From iOS 17, coremltools casts the indices of a gather to 16 bits. If the table has "
+          "more rows than those reach, as a vocabulary of 128256 has, the higher indices wrap and "
+          "fetch the wrong rows.",
       .remedy = "Look the table up outside Core ML, or remove the pass `common::add_int16_cast`.",
       .severity = Severity::Warning,
       .effect = Effect::WrongResult,
       .evidence = Evidence::Proved,
-      .sources = {"https://github.com/pytorch/executorch/pull/7616", "https://github.com/apple/coremltools/blob/HEAD/coremltools/converters/mil/mil/passes/defs/quantization.py"},
+      .sources = {"https://github.com/pytorch/executorch/pull/7616",
+                  "https://github.com/apple/coremltools/blob/HEAD/coremltools/converters/mil/mil/"
+                  "passes/defs/quantization.py"},
       .check = check,
   };
 }

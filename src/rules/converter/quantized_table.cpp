@@ -26,14 +26,17 @@ bool is_table_of_positions(const Graph& graph, const Op& decoder) {
 
 void check(Subject& subject) {
   const Graph& graph = subject.graph;
-  const Ops ops = subject.ops({"constexpr_blockwise_shift_scale", "constexpr_affine_dequantize", "constexpr_lut_to_dense"},
+  const Ops ops = subject.ops(
+      {"constexpr_blockwise_shift_scale", "constexpr_affine_dequantize", "constexpr_lut_to_dense"},
       [&](const Op& op) { return is_table_of_positions(graph, op); });
   if (ops.empty()) {
     return;
   }
   const int bits = stored_bits(graph, *ops[0]);
-  subject.report(ops, fmt::format("{} looks like a table of positions, and is quantised to {} bits.{}", subject.name(*ops[0]), bits, likewise(ops.size(), "table"))).severity =
-      bits < 8 ? Severity::Warning : Severity::Note;
+  subject
+      .report(ops, fmt::format("{} looks like a table of positions, and is quantised to {} bits.{}",
+                               subject.name(*ops[0]), bits, likewise(ops.size(), "table")))
+      .severity = bits < 8 ? Severity::Warning : Severity::Note;
 }
 
 }  // namespace
@@ -43,10 +46,10 @@ Rule quantized_table() {
       .id = "quantized-table",
       .title = "A table of positions was quantised along with the weights",
       .explanation =
-"A quantiser that takes every large constant also takes the sines and cosines of rotary "
-"embeddings. At 4 bits that moves the keys of ExecuTorch's static Llama by up to 7%. A "
-"table is recognised by being sliced at a run-time position, or by being looked up "
-"under a name such as `freqs` or `rope`. At 8 bits it is a note.",
+          "A quantiser that takes every large constant also takes the sines and cosines of rotary "
+          "embeddings. At 4 bits that moves the keys of ExecuTorch's static Llama by up to 7%. A "
+          "table is recognised by being sliced at a run-time position, or by being looked up "
+          "under a name such as `freqs` or `rope`. At 8 bits it is a note.",
       .remedy = "Leave the table out of quantisation, by op type or by name.",
       .severity = Severity::Warning,
       .effect = Effect::WrongResult,

@@ -8,14 +8,18 @@ namespace {
 
 bool has_default_epsilon(const Graph& graph, const Op& op) {
   constexpr double kDefault = 1e-4;
-  const std::optional<double> epsilon = op.input("epsilon") ? scalar_of(graph, op, "epsilon") : kDefault;
+  const std::optional<double> epsilon =
+      op.input("epsilon") ? scalar_of(graph, op, "epsilon") : kDefault;
   return epsilon && std::abs(*epsilon - kDefault) < kDefault / 100;
 }
 
 void check(Subject& subject) {
-  const Ops ops = subject.ops({"inverse"}, [&](const Op& op) { return has_default_epsilon(subject.graph, op); });
+  const Ops ops = subject.ops({"inverse"},
+                              [&](const Op& op) { return has_default_epsilon(subject.graph, op); });
   if (!ops.empty()) {
-    subject.report(ops, fmt::format("{} computes 1 / (x + 0.0001), which is 1% off at 0.01 and half the reciprocal at 0.0001.{}", subject.name(*ops[0]), likewise(ops.size())));
+    subject.report(ops, fmt::format("{} computes 1 / (x + 0.0001), which is 1% off at 0.01 and "
+                                    "half the reciprocal at 0.0001.{}",
+                                    subject.name(*ops[0]), likewise(ops.size())));
   }
 }
 
@@ -26,8 +30,8 @@ Rule reciprocal_epsilon() {
       .id = "reciprocal-epsilon",
       .title = "A reciprocal adds 0.0001 first",
       .explanation =
-"coremltools 9.0 lowers `torch.reciprocal`, and so `1 / x`, to `inverse` with that op's "
-"default epsilon. The reciprocal of 0.001 becomes 909.",
+          "coremltools 9.0 lowers `torch.reciprocal`, and so `1 / x`, to `inverse` with that op's "
+          "default epsilon. The reciprocal of 0.001 becomes 909.",
       .remedy = "Divide a tensor of ones by `x`, or use a coremltools later than 9.1.dev1.",
       .severity = Severity::Warning,
       .effect = Effect::WrongResult,

@@ -10,9 +10,14 @@ bool subtracts_own_band(const Graph& graph, const Op& op) {
 }
 
 void check(Subject& subject) {
-  const Ops ops = subject.ops({"sub"}, [&](const Op& op) { return subtracts_own_band(subject.graph, op); });
+  const Ops ops =
+      subject.ops({"sub"}, [&](const Op& op) { return subtracts_own_band(subject.graph, op); });
   if (!ops.empty()) {
-    subject.report(ops, fmt::format("{} takes a triangle as `x - band_part(x)`, which is NaN wherever `x` is infinite.{}", subject.name(*ops[0]), likewise(ops.size())));
+    subject.report(
+        ops,
+        fmt::format(
+            "{} takes a triangle as `x - band_part(x)`, which is NaN wherever `x` is infinite.{}",
+            subject.name(*ops[0]), likewise(ops.size())));
   }
 }
 
@@ -23,9 +28,9 @@ Rule triangle_subtraction() {
       .id = "triangle-subtraction",
       .title = "A triangle is taken by subtraction, which turns infinities into NaN",
       .explanation =
-"coremltools 9.0 lowers `triu` and `tril` with an offset to the matrix less its other "
-"triangle. Where the matrix holds an infinity, as a causal mask does, the difference is "
-"NaN instead of 0.",
+          "coremltools 9.0 lowers `triu` and `tril` with an offset to the matrix less its other "
+          "triangle. Where the matrix holds an infinity, as a causal mask does, the difference is "
+          "NaN instead of 0.",
       .remedy = "Fill with a finite value, or select with a boolean mask.",
       .severity = Severity::Note,
       .effect = Effect::WrongResult,

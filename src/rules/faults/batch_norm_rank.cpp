@@ -8,9 +8,14 @@ bool has_rank_five(const Graph& graph, const Op& op) {
 }
 
 void check(Subject& subject) {
-  const Ops ops = subject.ops({"batch_norm"}, [&](const Op& op) { return has_rank_five(subject.graph, op); });
+  const Ops ops =
+      subject.ops({"batch_norm"}, [&](const Op& op) { return has_rank_five(subject.graph, op); });
   if (!ops.empty()) {
-    subject.report(ops, fmt::format("{} normalises {}; at rank 5 this is reported to crash Apple's compiler.{}", subject.name(*ops[0]), to_string(subject.graph.result_shape(*ops[0])), likewise(ops.size())));
+    subject.report(
+        ops,
+        fmt::format("{} normalises {}; at rank 5 this is reported to crash Apple's compiler.{}",
+                    subject.name(*ops[0]), to_string(subject.graph.result_shape(*ops[0])),
+                    likewise(ops.size())));
   }
 }
 
@@ -21,8 +26,8 @@ Rule batch_norm_rank() {
       .id = "batch-norm-rank",
       .title = "A `batch_norm` has rank 5",
       .explanation =
-"The process is reported to die, often but not always, while Core ML compiles "
-"`BatchNorm3d` on an M1 Pro.",
+          "The process is reported to die, often but not always, while Core ML compiles "
+          "`BatchNorm3d` on an M1 Pro.",
       .remedy = "Reshape to rank 4 around it, or write it as a multiplication and an addition.",
       .severity = Severity::Warning,
       .effect = Effect::Failure,

@@ -9,9 +9,12 @@ bool is_of_booleans(const Graph& graph, const Op& op) {
 }
 
 void check(Subject& subject) {
-  const Ops ops = subject.eligible_ops({"tile"}, [&](const Op& op) { return is_of_booleans(subject.graph, op); });
+  const Ops ops = subject.eligible_ops(
+      {"tile"}, [&](const Op& op) { return is_of_booleans(subject.graph, op); });
   if (!ops.empty()) {
-    subject.report(ops, fmt::format("{} tiles booleans, which is reported to fail the Neural Engine's plan for the whole model.{}", subject.name(*ops[0]), likewise(ops.size())));
+    subject.report(ops, fmt::format("{} tiles booleans, which is reported to fail the Neural "
+                                    "Engine's plan for the whole model.{}",
+                                    subject.name(*ops[0]), likewise(ops.size())));
   }
 }
 
@@ -22,8 +25,8 @@ Rule bool_tile() {
       .id = "bool-tile",
       .title = "A boolean tensor is tiled",
       .explanation =
-"On an M2 under macOS 26.5, one `tile` of booleans made the Neural Engine's plan fail "
-"for the whole model. It was logged by one user of the mobius tools.",
+          "On an M2 under macOS 26.5, one `tile` of booleans made the Neural Engine's plan fail "
+          "for the whole model. It was logged by one user of the mobius tools.",
       .remedy = "Keep masks in fp16, and broadcast instead of tiling.",
       .severity = Severity::Warning,
       .effect = Effect::Failure,

@@ -5,14 +5,18 @@ namespace {
 
 bool has_reported_form(const Graph& graph, const Op& op) {
   const Shape& weight = graph.shape(op, "weight");
-  return weight.size() == 4 && weight[1] > 1 && weight[2] == 3 && weight[3] == 2 && graph.integers(op, "strides") == Shape{2, 2} &&
-         graph.text(op, "pad_type") == "custom" && graph.integers(op, "pad") == Shape{1, 1, 1, 1};
+  return weight.size() == 4 && weight[1] > 1 && weight[2] == 3 && weight[3] == 2 &&
+         graph.integers(op, "strides") == Shape{2, 2} && graph.text(op, "pad_type") == "custom" &&
+         graph.integers(op, "pad") == Shape{1, 1, 1, 1};
 }
 
 void check(Subject& subject) {
-  const Ops ops = subject.ops({"conv"}, [&](const Op& op) { return has_reported_form(subject.graph, op); });
+  const Ops ops =
+      subject.ops({"conv"}, [&](const Op& op) { return has_reported_form(subject.graph, op); });
   if (!ops.empty()) {
-    subject.report(ops, fmt::format("{} has a 3x2 kernel, stride 2 and padding, for which the last element of each channel is reported to be wrong.{}", subject.name(*ops[0]), likewise(ops.size())));
+    subject.report(ops, fmt::format("{} has a 3x2 kernel, stride 2 and padding, for which the last "
+                                    "element of each channel is reported to be wrong.{}",
+                                    subject.name(*ops[0]), likewise(ops.size())));
   }
 }
 
@@ -23,9 +27,10 @@ Rule conv_corner() {
       .id = "conv-corner",
       .title = "A padded 3x2 convolution of stride 2 gets its last corner wrong",
       .explanation =
-"For a kernel of 3x2 with stride 2, padding 1 and more than one channel, the last "
-"element of each channel is reported to be wrong. Other kernels were not tried.",
-      .remedy = "Pad with a separate op, or widen the kernel to 3x3 with zeros. Neither is confirmed.",
+          "For a kernel of 3x2 with stride 2, padding 1 and more than one channel, the last "
+          "element of each channel is reported to be wrong. Other kernels were not tried.",
+      .remedy =
+          "Pad with a separate op, or widen the kernel to 3x3 with zeros. Neither is confirmed.",
       .severity = Severity::Warning,
       .effect = Effect::WrongResult,
       .evidence = Evidence::MeasuredOnce,

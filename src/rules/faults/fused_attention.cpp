@@ -8,7 +8,9 @@ constexpr int kFirstAffected = 26;
 void check(Subject& subject) {
   const Ops ops = subject.eligible_ops({"scaled_dot_product_attention"});
   if (!ops.empty() && subject.target.reaches(kFirstAffected)) {
-    subject.report(ops, fmt::format("{} is fused attention, which is reported to give wrong results on the Neural Engine from iOS 26.{}", subject.name(*ops[0]), likewise(ops.size())));
+    subject.report(ops, fmt::format("{} is fused attention, which is reported to give wrong "
+                                    "results on the Neural Engine from iOS 26.{}",
+                                    subject.name(*ops[0]), likewise(ops.size())));
   }
 }
 
@@ -19,15 +21,16 @@ Rule fused_attention() {
       .id = "fused-attention",
       .title = "Fused attention gives wrong results from iOS 26",
       .explanation =
-"With `scaled_dot_product_attention` as one op, ExecuTorch's static Llama produced "
-"nonsense on the Neural Engine under iOS 26, and was right under iOS 18. Spelt as "
-"matmul, softmax and matmul it is right on both. No later release is known to be free "
-"of this.",
+          "With `scaled_dot_product_attention` as one op, ExecuTorch's static Llama produced "
+          "nonsense on the Neural Engine under iOS 26, and was right under iOS 18. Spelt as "
+          "matmul, softmax and matmul it is right on both. No later release is known to be free "
+          "of this.",
       .remedy = "Decompose attention into matmul, softmax and matmul, or export for iOS 17.",
       .severity = Severity::Warning,
       .effect = Effect::WrongResult,
       .evidence = Evidence::MeasuredOnce,
-      .sources = {"https://github.com/pytorch/executorch/pull/16057", "https://github.com/pytorch/executorch/pull/16144"},
+      .sources = {"https://github.com/pytorch/executorch/pull/16057",
+                  "https://github.com/pytorch/executorch/pull/16144"},
       .check = check,
   };
 }

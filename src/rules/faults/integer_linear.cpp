@@ -9,9 +9,12 @@ bool is_of_integers(const Graph& graph, const Op& op) {
 }
 
 void check(Subject& subject) {
-  const Ops ops = subject.ops({"linear"}, [&](const Op& op) { return is_of_integers(subject.graph, op); });
+  const Ops ops =
+      subject.ops({"linear"}, [&](const Op& op) { return is_of_integers(subject.graph, op); });
   if (!ops.empty()) {
-    subject.report(ops, fmt::format("{} is a linear of integers, which is reported to fail at load.{}", subject.name(*ops[0]), likewise(ops.size())));
+    subject.report(ops,
+                   fmt::format("{} is a linear of integers, which is reported to fail at load.{}",
+                               subject.name(*ops[0]), likewise(ops.size())));
   }
 }
 
@@ -22,8 +25,8 @@ Rule integer_linear() {
       .id = "integer-linear",
       .title = "A `linear` has integer operands",
       .explanation =
-"coremltools 9.0 turns a product with a constant integer matrix into an int32 `linear`, "
-"for which Core ML fails to build a plan (error -14). An int32 `matmul` loads.",
+          "coremltools 9.0 turns a product with a constant integer matrix into an int32 `linear`, "
+          "for which Core ML fails to build a plan (error -14). An int32 `matmul` loads.",
       .remedy = "Compute in float and cast back, or use coremltools 9.1.",
       .severity = Severity::Warning,
       .effect = Effect::Failure,

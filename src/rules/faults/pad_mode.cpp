@@ -15,15 +15,21 @@ bool pads_outer_axes(const Graph& graph, const Op& op) {
     // The amounts are in a missing weight file, but the shapes show them.
     const Shape& before = graph.shape(op, "x");
     const Shape& after = graph.result_shape(op);
-    return before.size() > 2 && before.size() == after.size() && !std::equal(before.begin(), before.end() - 2, after.begin());
+    return before.size() > 2 && before.size() == after.size() &&
+           !std::equal(before.begin(), before.end() - 2, after.begin());
   }
-  return pad.size() > 4 && std::any_of(pad.begin(), pad.end() - 4, [](int64_t n) { return n != 0; });
+  return pad.size() > 4 &&
+         std::any_of(pad.begin(), pad.end() - 4, [](int64_t n) { return n != 0; });
 }
 
 void check(Subject& subject) {
-  const Ops ops = subject.ops({"pad"}, [&](const Op& op) { return pads_outer_axes(subject.graph, op); });
+  const Ops ops =
+      subject.ops({"pad"}, [&](const Op& op) { return pads_outer_axes(subject.graph, op); });
   if (!ops.empty()) {
-    subject.report(ops, fmt::format("{} pads in mode `{}` beyond the last two axes, which Core ML is reported to refuse at load.{}", subject.name(*ops[0]), subject.graph.text(*ops[0], "mode"), likewise(ops.size())));
+    subject.report(ops, fmt::format("{} pads in mode `{}` beyond the last two axes, which Core ML "
+                                    "is reported to refuse at load.{}",
+                                    subject.name(*ops[0]), subject.graph.text(*ops[0], "mode"),
+                                    likewise(ops.size())));
   }
 }
 
@@ -34,13 +40,14 @@ Rule pad_mode() {
       .id = "pad-mode",
       .title = "Reflecting or replicating padding reaches beyond the last two axes",
       .explanation =
-"coremltools converts it, and Apple's parser then refuses the program: only constant "
-"padding may apply to other axes.",
+          "coremltools converts it, and Apple's parser then refuses the program: only constant "
+          "padding may apply to other axes.",
       .remedy = "Pad one axis at a time, moving it last, or use slices and `concat`.",
       .severity = Severity::Warning,
       .effect = Effect::Failure,
       .evidence = Evidence::MeasuredByTwoOrMore,
-      .sources = {"https://github.com/pytorch/executorch/issues/11708", "https://github.com/apple/coremltools/pull/2697"},
+      .sources = {"https://github.com/pytorch/executorch/issues/11708",
+                  "https://github.com/apple/coremltools/pull/2697"},
       .check = check,
   };
 }

@@ -9,9 +9,12 @@ bool has_base_two(const Graph& graph, const Op& op) {
 }
 
 void check(Subject& subject) {
-  const Ops ops = subject.ops({"pow"}, [&](const Op& op) { return has_base_two(subject.graph, op); });
+  const Ops ops =
+      subject.ops({"pow"}, [&](const Op& op) { return has_base_two(subject.graph, op); });
   if (!ops.empty()) {
-    subject.report(ops, fmt::format("{} raises the constant 2 to a power, for which Core ML is reported to return the exponent squared.{}", subject.name(*ops[0]), likewise(ops.size())));
+    subject.report(ops, fmt::format("{} raises the constant 2 to a power, for which Core ML is "
+                                    "reported to return the exponent squared.{}",
+                                    subject.name(*ops[0]), likewise(ops.size())));
   }
 }
 
@@ -22,8 +25,8 @@ Rule pow_base_two() {
       .id = "pow-base-two",
       .title = "`2 ** x` is computed as `x ** 2`",
       .explanation =
-"Given the constant base 2 and a computed exponent, Core ML is reported to square the "
-"exponent, in both precisions.",
+          "Given the constant base 2 and a computed exponent, Core ML is reported to square the "
+          "exponent, in both precisions.",
       .remedy = "Write `exp(x * log(2))` or `exp2(x)`.",
       .severity = Severity::Warning,
       .effect = Effect::WrongResult,

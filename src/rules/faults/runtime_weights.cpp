@@ -9,9 +9,13 @@ bool has_batch_and_computed_weights(const Graph& graph, const Op& op) {
 }
 
 void check(Subject& subject) {
-  const Ops ops = subject.eligible_ops({"conv"}, [&](const Op& op) { return has_batch_and_computed_weights(subject.graph, op); });
+  const Ops ops = subject.eligible_ops(
+      {"conv"}, [&](const Op& op) { return has_batch_and_computed_weights(subject.graph, op); });
   if (!ops.empty()) {
-    subject.report(ops, fmt::format("{} has computed weights and a batch of {}, which crashed the Neural Engine's compiler on an M1.{}", subject.name(*ops[0]), subject.graph.result_shape(*ops[0])[0], likewise(ops.size())));
+    subject.report(ops, fmt::format("{} has computed weights and a batch of {}, which crashed the "
+                                    "Neural Engine's compiler on an M1.{}",
+                                    subject.name(*ops[0]), subject.graph.result_shape(*ops[0])[0],
+                                    likewise(ops.size())));
   }
 }
 
@@ -22,9 +26,9 @@ Rule runtime_weights() {
       .id = "runtime-weights",
       .title = "A convolution with computed weights has a batch",
       .explanation =
-"On an M1, a convolution whose weights are computed at run time crashed the compiler at "
-"a batch of 2 or more. This was seen through private interfaces and not through Core "
-"ML, so it is a note.",
+          "On an M1, a convolution whose weights are computed at run time crashed the compiler at "
+          "a batch of 2 or more. This was seen through private interfaces and not through Core "
+          "ML, so it is a note.",
       .remedy = "Use `matmul`.",
       .severity = Severity::Note,
       .effect = Effect::Failure,

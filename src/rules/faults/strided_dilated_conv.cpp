@@ -7,7 +7,8 @@ bool is_strided_and_dilated(const Graph& graph, const Op& op) {
   const Shape strides = graph.integers(op, "strides");
   const Shape dilations = graph.integers(op, "dilations");
   for (size_t back = 1; back <= strides.size(); ++back) {
-    if (Graph::from_end(strides, back) > 1 && Graph::from_end(dilations, back) > 1 && Graph::from_end(graph.shape(op, "weight"), back) > 1) {
+    if (Graph::from_end(strides, back) > 1 && Graph::from_end(dilations, back) > 1 &&
+        Graph::from_end(graph.shape(op, "weight"), back) > 1) {
       return true;
     }
   }
@@ -15,9 +16,15 @@ bool is_strided_and_dilated(const Graph& graph, const Op& op) {
 }
 
 void check(Subject& subject) {
-  const Ops ops = subject.ops({"conv"}, [&](const Op& op) { return is_strided_and_dilated(subject.graph, op); });
+  const Ops ops = subject.ops(
+      {"conv"}, [&](const Op& op) { return is_strided_and_dilated(subject.graph, op); });
   if (!ops.empty()) {
-    subject.report(ops, fmt::format("{} has strides {} and dilations {}; one with both is reported to crash Core ML.{}", subject.name(*ops[0]), to_string(subject.graph.integers(*ops[0], "strides")), to_string(subject.graph.integers(*ops[0], "dilations")), likewise(ops.size())));
+    subject.report(
+        ops,
+        fmt::format(
+            "{} has strides {} and dilations {}; one with both is reported to crash Core ML.{}",
+            subject.name(*ops[0]), to_string(subject.graph.integers(*ops[0], "strides")),
+            to_string(subject.graph.integers(*ops[0], "dilations")), likewise(ops.size())));
   }
 }
 
@@ -28,11 +35,12 @@ Rule strided_dilated_conv() {
       .id = "strided-dilated-conv",
       .title = "A convolution is both strided and dilated",
       .explanation =
-"A grouped 1-D convolution with stride 8 and dilation 2 is reported to crash Core ML "
-"every time on an M1 Pro. Which of its sizes matter is unknown, so every convolution "
-"with a stride and a dilation on one axis is reported.",
-      .remedy = "Convolve with stride 1 and slice the result, or spread the kernel with zeros. Neither "
-"is confirmed.",
+          "A grouped 1-D convolution with stride 8 and dilation 2 is reported to crash Core ML "
+          "every time on an M1 Pro. Which of its sizes matter is unknown, so every convolution "
+          "with a stride and a dilation on one axis is reported.",
+      .remedy =
+          "Convolve with stride 1 and slice the result, or spread the kernel with zeros. Neither "
+          "is confirmed.",
       .severity = Severity::Warning,
       .effect = Effect::Failure,
       .evidence = Evidence::MeasuredOnce,

@@ -19,11 +19,13 @@ bool has_infinity(const Graph& graph, ValueId id) {
     return false;
   }
   const Tensor flat = tensor->reshaped({tensor->count()});
-  const int64_t row = std::min(std::max(Graph::from_end(tensor->shape(), 1), kSample), flat.count());
+  const int64_t row =
+      std::min(std::max(Graph::from_end(tensor->shape(), 1), kSample), flat.count());
   const int64_t sample = std::min(row, kSample);
   try {
     return std::ranges::any_of(std::initializer_list<int64_t>{0, row - sample}, [&](int64_t first) {
-      return std::ranges::any_of(flat.rows(first, first + sample).to_reals(), [](double value) { return value <= kLowestHalf; });
+      return std::ranges::any_of(flat.rows(first, first + sample).to_reals(),
+                                 [](double value) { return value <= kLowestHalf; });
     });
   } catch (const Error&) {
     return false;  // It lies in a damaged weight file.
@@ -48,7 +50,8 @@ class Masks {
   bool reach_operands(ValueId id, int steps) {
     const Op* op = graph_.uses.producer(id);
     bool found = false;
-    if (op != nullptr && is_one_of(*op, {"add", "mul", "select", "slice_by_index", "slice_by_size", "gather", "fill", "fill_like", "band_part"})) {
+    if (op != nullptr && is_one_of(*op, {"add", "mul", "select", "slice_by_index", "slice_by_size",
+                                         "gather", "fill", "fill_like", "band_part"})) {
       for_each_operand(*op, [&](ValueId operand) { found = found || reach(operand, steps); });
     }
     return found;
@@ -60,12 +63,15 @@ class Masks {
 
 void check(Subject& subject) {
   Masks masks(subject.graph);
-  const Ops ops = subject.eligible_ops({"softmax", "scaled_dot_product_attention"}, [&](const Op& op) {
-    const auto masked = op.input(op.type == "softmax" ? "x" : "attn_mask");
-    return masked && masks.reach(*masked);
-  });
+  const Ops ops =
+      subject.eligible_ops({"softmax", "scaled_dot_product_attention"}, [&](const Op& op) {
+        const auto masked = op.input(op.type == "softmax" ? "x" : "attn_mask");
+        return masked && masks.reach(*masked);
+      });
   if (!ops.empty()) {
-    subject.report(ops, fmt::format("{} is masked with minus infinity, or a value that overflows to it, which the Neural Engine mishandles.{}", subject.name(*ops[0]), likewise(ops.size())));
+    subject.report(ops, fmt::format("{} is masked with minus infinity, or a value that overflows "
+                                    "to it, which the Neural Engine mishandles.{}",
+                                    subject.name(*ops[0]), likewise(ops.size())));
   }
 }
 
@@ -76,10 +82,10 @@ Rule infinite_mask() {
       .id = "infinite-mask",
       .title = "An attention mask holds minus infinity",
       .explanation =
-"Apple says that the Neural Engine mishandles minus infinity in a softmax, and masks "
-"with -10000 or -40000. A mask of fp32's lowest value becomes minus infinity in fp16, "
-"and fp16's own lowest does so as soon as a negative score is added. Masks that are "
-"inputs cannot be seen; of a large constant, only the ends of its first row are read.",
+          "Apple says that the Neural Engine mishandles minus infinity in a softmax, and masks "
+          "with -10000 or -40000. A mask of fp32's lowest value becomes minus infinity in fp16, "
+          "and fp16's own lowest does so as soon as a negative score is added. Masks that are "
+          "inputs cannot be seen; of a large constant, only the ends of its first row are read.",
       .remedy = "Mask with -10000.",
       .severity = Severity::Warning,
       .effect = Effect::WrongResult,

@@ -9,13 +9,17 @@ bool takes_half_softmax(const Graph& graph, const Op& op) {
   constexpr double kLeastHalf = 0x1p-24;
   const auto x = op.input("x");
   const Op* softmax = x ? graph.uses.producer(before_moves(graph, *x), "softmax") : nullptr;
-  return softmax != nullptr && is_half(graph, *softmax) && scalar_of(graph, op, "epsilon").value_or(0) < kLeastHalf;
+  return softmax != nullptr && is_half(graph, *softmax) &&
+         scalar_of(graph, op, "epsilon").value_or(0) < kLeastHalf;
 }
 
 void check(Subject& subject) {
-  const Ops ops = subject.ops({"log"}, [&](const Op& op) { return takes_half_softmax(subject.graph, op); });
+  const Ops ops =
+      subject.ops({"log"}, [&](const Op& op) { return takes_half_softmax(subject.graph, op); });
   if (!ops.empty()) {
-    subject.report(ops, fmt::format("{} is the log of an fp16 softmax, which is minus infinity for classes more than about 17 below the best.{}", subject.name(*ops[0]), likewise(ops.size())));
+    subject.report(ops, fmt::format("{} is the log of an fp16 softmax, which is minus infinity for "
+                                    "classes more than about 17 below the best.{}",
+                                    subject.name(*ops[0]), likewise(ops.size())));
   }
 }
 
@@ -26,8 +30,8 @@ Rule log_of_softmax() {
       .id = "log-of-softmax",
       .title = "`log_softmax` is computed as the log of an fp16 softmax",
       .explanation =
-"coremltools lowers `log_softmax` to `softmax` and `log`. In fp16 a probability under "
-"6e-8 is 0, so every class more than about 17 below the best one gets minus infinity.",
+          "coremltools lowers `log_softmax` to `softmax` and `log`. In fp16 a probability under "
+          "6e-8 is 0, so every class more than about 17 below the best one gets minus infinity.",
       .remedy = "Write it as `x - max - log(sum(exp(x - max)))`.",
       .severity = Severity::Warning,
       .effect = Effect::WrongResult,

@@ -16,13 +16,20 @@ bool is_shifted(const Graph& graph, const Op& op) {
 void check(Subject& subject) {
   constexpr double kLargestHalf = 65504;
   const Graph& graph = subject.graph;
-  const Ops ops = subject.eligible_ops({"reduce_log_sum_exp"}, [&](const Op& op) { return is_half(graph, op) && !is_shifted(graph, op); });
+  const Ops ops = subject.eligible_ops({"reduce_log_sum_exp"}, [&](const Op& op) {
+    return is_half(graph, op) && !is_shifted(graph, op);
+  });
   if (ops.empty()) {
     return;
   }
-  const double terms = std::max(Graph::product(graph.shape(*ops[0], "x")) / std::max(Graph::product(graph.result_shape(*ops[0])), 1.0), 1.0);
-  subject.report(ops, fmt::format("{} sums {:.0f} exponentials in fp16, which overflows on the Neural Engine once they are all above {:.1f}, or one is above 11.1.{}",
-      subject.name(*ops[0]), terms, std::log(kLargestHalf / terms), likewise(ops.size())));
+  const double terms = std::max(Graph::product(graph.shape(*ops[0], "x")) /
+                                    std::max(Graph::product(graph.result_shape(*ops[0])), 1.0),
+                                1.0);
+  subject.report(ops,
+                 fmt::format("{} sums {:.0f} exponentials in fp16, which overflows on the Neural "
+                             "Engine once they are all above {:.1f}, or one is above 11.1.{}",
+                             subject.name(*ops[0]), terms, std::log(kLargestHalf / terms),
+                             likewise(ops.size())));
 }
 
 }  // namespace
@@ -32,8 +39,8 @@ Rule logsumexp_overflow() {
       .id = "logsumexp-overflow",
       .title = "`logsumexp` overflows on the Neural Engine",
       .explanation =
-"The Neural Engine sums the exponentials in fp16 without first subtracting the maximum. "
-"Once the sum passes 65504 the result falls to 0.",
+          "The Neural Engine sums the exponentials in fp16 without first subtracting the maximum. "
+          "Once the sum passes 65504 the result falls to 0.",
       .remedy = "Subtract the maximum first, and add it to the result.",
       .severity = Severity::Warning,
       .effect = Effect::WrongResult,

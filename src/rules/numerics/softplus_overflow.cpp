@@ -16,9 +16,13 @@ bool may_be_large(const Graph& graph, const Op& op) {
 }
 
 void check(Subject& subject) {
-  const Ops ops = subject.eligible_ops({"softplus", "softplus_parametric"}, [&](const Op& op) { return may_be_large(subject.graph, op); });
+  const Ops ops = subject.eligible_ops({"softplus", "softplus_parametric"}, [&](const Op& op) {
+    return may_be_large(subject.graph, op);
+  });
   if (!ops.empty()) {
-    subject.report(ops, fmt::format("{} is reported to return 0 on the Neural Engine for inputs above 10.4.{}", subject.name(*ops[0]), likewise(ops.size())));
+    subject.report(
+        ops, fmt::format("{} is reported to return 0 on the Neural Engine for inputs above 10.4.{}",
+                         subject.name(*ops[0]), likewise(ops.size())));
   }
 }
 
@@ -29,13 +33,14 @@ Rule softplus_overflow() {
       .id = "softplus-overflow",
       .title = "`softplus` falls to 0 on the Neural Engine",
       .explanation =
-"In fp16 on the Neural Engine, `softplus`, and so Mish, returns 0 for inputs above "
-"about 10.4, where it should return the input. The CPU and GPU are right.",
+          "In fp16 on the Neural Engine, `softplus`, and so Mish, returns 0 for inputs above "
+          "about 10.4, where it should return the input. The CPU and GPU are right.",
       .remedy = "Write it as `relu(x) + log(1 + exp(-abs(x)))`.",
       .severity = Severity::Warning,
       .effect = Effect::WrongResult,
       .evidence = Evidence::MeasuredByTwoOrMore,
-      .sources = {"https://github.com/apple/coremltools/issues/2687", "https://github.com/apple/coremltools/pull/2725"},
+      .sources = {"https://github.com/apple/coremltools/issues/2687",
+                  "https://github.com/apple/coremltools/pull/2725"},
       .check = check,
   };
 }

@@ -18,14 +18,21 @@ bool has_large_factor(int64_t step) {
 bool is_awkward(const Graph& graph, const Op& op) {
   const std::vector<int64_t> strides = graph.integers(op, "strides");
   const bool is_palettized = producer_of(graph, op, "weight", "constexpr_lut_to_dense") != nullptr;
-  return std::ranges::any_of(strides, [&](int64_t step) { return has_large_factor(step) || (is_palettized && step > 2); }) ||
+  return std::ranges::any_of(
+             strides,
+             [&](int64_t step) { return has_large_factor(step) || (is_palettized && step > 2); }) ||
          std::ranges::any_of(graph.integers(op, "dilations"), has_large_factor);
 }
 
 void check(Subject& subject) {
-  const Ops ops = subject.eligible_ops({"conv"}, [&](const Op& op) { return is_awkward(subject.graph, op); });
+  const Ops ops =
+      subject.eligible_ops({"conv"}, [&](const Op& op) { return is_awkward(subject.graph, op); });
   if (!ops.empty() && subject.forecast.ms_on(Unit::Ane) > 0) {
-    subject.report(ops, fmt::format("{} has strides {} and dilations {}, which Apple advises against.{}", subject.name(*ops[0]), to_string(subject.graph.integers(*ops[0], "strides")), to_string(subject.graph.integers(*ops[0], "dilations")), likewise(ops.size())));
+    subject.report(
+        ops,
+        fmt::format("{} has strides {} and dilations {}, which Apple advises against.{}",
+                    subject.name(*ops[0]), to_string(subject.graph.integers(*ops[0], "strides")),
+                    to_string(subject.graph.integers(*ops[0], "dilations")), likewise(ops.size())));
   }
 }
 
@@ -36,9 +43,9 @@ Rule awkward_stride() {
       .id = "awkward-stride",
       .title = "A stride or dilation is one that Apple advises against",
       .explanation =
-"Apple advises strides and dilations whose only prime factors are 2 and 3, and a stride "
-"of at most 2 with palettised kernels. Others still run on the Neural Engine, at a "
-"cost that is not published.",
+          "Apple advises strides and dilations whose only prime factors are 2 and 3, and a stride "
+          "of at most 2 with palettised kernels. Others still run on the Neural Engine, at a "
+          "cost that is not published.",
       .remedy = "Factor it into steps of 2 and 3, which needs retraining.",
       .severity = Severity::Note,
       .effect = Effect::Slow,

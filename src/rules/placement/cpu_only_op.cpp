@@ -12,7 +12,8 @@ namespace {
 std::string_view rewrite_for(std::string_view type) {
   static const std::map<std::string_view, std::string_view> rewrites = {
       {"lstm gru rnn", "Unroll it into linear, sigmoid and tanh."},
-      {"scatter scatter_nd scatter_along_axis slice_update", "Blend with a one-hot mask, use `concat`, or update the tensor in the app."},
+      {"scatter scatter_nd scatter_along_axis slice_update",
+       "Blend with a one-hot mask, use `concat`, or update the tensor in the app."},
       {"cumsum", "Multiply by a constant triangular matrix."},
       {"sin cos", "Compute tables of sines and cosines ahead of time."},
       {"band_part one_hot range_1d", "Make the mask or range a constant."},
@@ -51,15 +52,16 @@ Rule cpu_only_op() {
       .id = "cpu-only-op",
       .title = "The Neural Engine has no such op",
       .explanation =
-"Recurrent layers, scatters, `cumsum`, sorting, control flow and most inverse and "
-"hyperbolic functions run only on the CPU, and so do `sin` and `cos` before the A16 and "
-"M3. Apple publishes no list, so this one comes from recorded plans. Core ML plans in "
-"program order, so such an op also takes its cheap neighbours along.",
+          "Recurrent layers, scatters, `cumsum`, sorting, control flow and most inverse and "
+          "hyperbolic functions run only on the CPU, and so do `sin` and `cos` before the A16 and "
+          "M3. Apple publishes no list, so this one comes from recorded plans. Core ML plans in "
+          "program order, so such an op also takes its cheap neighbours along.",
       .remedy = "Move the op to the start or the end of the model, or out of it.",
       .severity = Severity::Warning,
       .effect = Effect::Slow,
       .evidence = Evidence::MeasuredByTwoOrMore,
-      .sources = {sources::kDispatchStudy, sources::kAneGuide, "https://github.com/apple/coremltools/issues/1780"},
+      .sources = {sources::kDispatchStudy, sources::kAneGuide,
+                  "https://github.com/apple/coremltools/issues/1780"},
       .check = check,
   };
 }

@@ -15,14 +15,15 @@ Rule dynamic_shape() {
       .id = "dynamic-shape",
       .title = "A shape depends on the data",
       .explanation =
-"The Neural Engine runs only ops whose shapes are known when it compiles. Results that "
-"grow with the data also broke the plan of one whole model, which ran on the engine "
-"once its context was fixed.",
+          "The Neural Engine runs only ops whose shapes are known when it compiles. Results that "
+          "grow with the data also broke the plan of one whole model, which ran on the engine "
+          "once its context was fixed.",
       .remedy = "Fix the shape at its largest, and mask what is not used.",
       .severity = Severity::Warning,
       .effect = Effect::Slow,
       .evidence = Evidence::AppleDocumented,
-      .sources = {"https://github.com/apple/coremltools/blob/HEAD/docs-guides/source/faqs.md", "https://github.com/onnxsim/onnxsim/pull/1400"},
+      .sources = {"https://github.com/apple/coremltools/blob/HEAD/docs-guides/source/faqs.md",
+                  "https://github.com/onnxsim/onnxsim/pull/1400"},
       .check = check,
   };
 }

@@ -15,9 +15,9 @@ Rule int32_ops() {
       .id = "int32-ops",
       .title = "Integer arithmetic runs on the CPU",
       .explanation =
-"Any op that reads or writes an int32 tensor is refused by the Neural Engine, casts "
-"included. coremltools adds such a chain before each lookup, to handle negative "
-"indices. At the start of a program it costs little; in the middle it stops the engine.",
+          "Any op that reads or writes an int32 tensor is refused by the Neural Engine, casts "
+          "included. coremltools adds such a chain before each lookup, to handle negative "
+          "indices. At the start of a program it costs little; in the middle it stops the engine.",
       .remedy = "Do index arithmetic in the app or before the first layer.",
       .severity = Severity::Warning,
       .effect = Effect::Slow,

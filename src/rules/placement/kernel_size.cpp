@@ -15,10 +15,11 @@ Rule kernel_size() {
       .id = "kernel-size",
       .title = "A kernel or window is too large for the Neural Engine",
       .explanation =
-"Convolution kernels may be 15 wide and 31 high, or 16x16; on the A14 and M1, 13 wide "
-"and 29 high. `max_pool` windows may be 8 wide.",
-      .remedy = "Split the kernel into narrower ones and add their results, turn width into height, or "
-"chain smaller pools.",
+          "Convolution kernels may be 15 wide and 31 high, or 16x16; on the A14 and M1, 13 wide "
+          "and 29 high. `max_pool` windows may be 8 wide.",
+      .remedy =
+          "Split the kernel into narrower ones and add their results, turn width into height, or "
+          "chain smaller pools.",
       .severity = Severity::Warning,
       .effect = Effect::Slow,
       .evidence = Evidence::MeasuredOnce,

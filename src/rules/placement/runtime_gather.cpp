@@ -15,8 +15,8 @@ Rule runtime_gather() {
       .id = "runtime-gather",
       .title = "A lookup's indices are computed at run time",
       .explanation =
-"`gather` runs on the Neural Engine with constant indices, and by one report with "
-"uint16 ones. With int32 or int16 indices, as in an embedding, it runs on the CPU.",
+          "`gather` runs on the Neural Engine with constant indices, and by one report with "
+          "uint16 ones. With int32 or int16 indices, as in an embedding, it runs on the CPU.",
       .remedy = "Look up before the first layer, or in the app.",
       .severity = Severity::Warning,
       .effect = Effect::Slow,

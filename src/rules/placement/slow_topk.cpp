@@ -12,7 +12,12 @@ void check(Subject& subject) {
     return entry.unit == Unit::Ane;
   });
   if (is_real_cost(subject, ms)) {
-    subject.report(ops, fmt::format("{} selects from {} on the Neural Engine.{} Forecast: about {}.", subject.name(*ops[0]), to_string(subject.graph.shape(*ops[0], "x")), likewise(ops.size()), format_ms(ms))).cost_ms = ms;
+    subject
+        .report(ops,
+                fmt::format("{} selects from {} on the Neural Engine.{} Forecast: about {}.",
+                            subject.name(*ops[0]), to_string(subject.graph.shape(*ops[0], "x")),
+                            likewise(ops.size()), format_ms(ms)))
+        .cost_ms = ms;
   }
 }
 
@@ -23,8 +28,8 @@ Rule slow_topk() {
       .id = "slow-topk",
       .title = "`topk` is slow on the Neural Engine",
       .explanation =
-"An M4 accepts `topk` and then takes 6 to 10 ms over a million elements, about 200 "
-"times what the planner expects. An M3 Pro left it on the CPU.",
+          "An M4 accepts `topk` and then takes 6 to 10 ms over a million elements, about 200 "
+          "times what the planner expects. An M3 Pro left it on the CPU.",
       .remedy = "Return the scores, and select in the app.",
       .severity = Severity::Warning,
       .effect = Effect::Slow,

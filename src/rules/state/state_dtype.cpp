@@ -11,7 +11,9 @@ void check(Subject& subject) {
   });
   if (!states.empty()) {
     const Value& first = subject.function[states[0]];
-    subject.report(subject.graph.uses.users(states[0]), fmt::format("State `{}` is {}; Core ML takes only fp16.{}", first.name, name_of(first.type.dtype), likewise(states.size(), "state")));
+    subject.report(subject.graph.uses.users(states[0]),
+                   fmt::format("State `{}` is {}; Core ML takes only fp16.{}", first.name,
+                               name_of(first.type.dtype), likewise(states.size(), "state")));
   }
 }
 
@@ -22,12 +24,13 @@ Rule state_dtype() {
       .id = "state-dtype",
       .title = "A state is not fp16",
       .explanation =
-"Core ML keeps state only in fp16, and coremltools refuses to write any other.",
+          "Core ML keeps state only in fp16, and coremltools refuses to write any other.",
       .remedy = "Cast the buffer to fp16, or pass it as an input and an output.",
       .severity = Severity::Warning,
       .effect = Effect::Failure,
       .evidence = Evidence::AppleDocumented,
-      .sources = {"https://github.com/apple/coremltools/blob/HEAD/coremltools/converters/mil/backend/mil/load.py"},
+      .sources = {"https://github.com/apple/coremltools/blob/HEAD/coremltools/converters/mil/"
+                  "backend/mil/load.py"},
       .check = check,
   };
 }

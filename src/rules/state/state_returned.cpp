@@ -11,7 +11,11 @@ void check(Subject& subject) {
     return data && std::ranges::count(subject.function.body.outputs, *data) > 0;
   });
   if (!ops.empty()) {
-    subject.report(ops, fmt::format("`{}` is written to a state and also returned, which is reported to crash at load.{}", subject.function[*ops[0]->input("data")].name, likewise(ops.size(), "value")));
+    subject.report(
+        ops,
+        fmt::format(
+            "`{}` is written to a state and also returned, which is reported to crash at load.{}",
+            subject.function[*ops[0]->input("data")].name, likewise(ops.size(), "value")));
   }
 }
 
@@ -22,8 +26,8 @@ Rule state_returned() {
       .id = "state-returned",
       .title = "A value is both written to state and returned",
       .explanation =
-"A program that stores a tensor in a state and returns the same tensor is reported to "
-"crash Core ML at load.",
+          "A program that stores a tensor in a state and returns the same tensor is reported to "
+          "crash Core ML at load.",
       .remedy = "Return a tensor computed from it, or pass the buffer as an input and an output.",
       .severity = Severity::Warning,
       .effect = Effect::Failure,

@@ -1,0 +1,81 @@
+// Forecasts many graphs under many sets of parameters, for scripts/fit_latency.py.
+//
+// Takes CHIP UNITS FILE for each graph. Prints the parameters' names and then their defaults, and
+// answers each line of values on standard input with a line of times in milliseconds.
+
+#include <array>
+#include <deque>
+#include <iostream>
+#include <sstream>
+
+#include "ane/forecast.h"
+#include "formats/read.h"
+#include "support/text.h"
+
+namespace aneroid {
+namespace {
+
+struct Field {
+  std::string_view name;
+  double LatencyParameters::* member;
+};
+
+constexpr auto kFields = std::to_array<Field>({
+    {"phone_stream_share", &LatencyParameters::phone_stream_share},
+    {"phone_dispatch_share", &LatencyParameters::phone_dispatch_share},
+    {"a14_call_ms", &LatencyParameters::a14_call_ms},
+    {"pass_us", &LatencyParameters::pass_us},
+    {"on_chip_bytes_per_kflop", &LatencyParameters::on_chip_bytes_per_kflop},
+    {"depthwise_share", &LatencyParameters::depthwise_share},
+    {"attention_passes", &LatencyParameters::attention_passes},
+    {"exposed_share", &LatencyParameters::exposed_share},
+    {"cpu_stream_share", &LatencyParameters::cpu_stream_share},
+    {"handover_share", &LatencyParameters::handover_share},
+});
+
+struct Case {
+  Case(const char* chip, const char* units, const char* file)
+      : model(read_model(file)),
+        graph(model.programs.at(0).function()),
+        target{.chip = &chip_named(chip), .units = units_named(units)} {}
+
+  Model model;
+  Graph graph;
+  Target target;
+};
+
+void serve(const std::deque<Case>& cases) {
+  LatencyParameters parameters;
+  std::cout << join(kFields, " ", [](const Field& field) { return field.name; }) << '\n'
+            << join(kFields, " ",
+                    [&](const Field& field) { return std::to_string(parameters.*field.member); })
+            << '\n'
+            << std::flush;
+  for (std::string line; std::getline(std::cin, line);) {
+    std::istringstream values(line);
+    for (const Field& field : kFields) {
+      values >> parameters.*field.member;
+    }
+    for (const Case& one : cases) {
+      std::cout << forecast(one.graph, one.target, parameters).ms << ' ';
+    }
+    std::cout << '\n' << std::flush;
+  }
+}
+
+}  // namespace
+}  // namespace aneroid
+
+int main(int argc, char** argv) {
+  try {
+    std::deque<aneroid::Case> cases;
+    for (int i = 1; i + 2 < argc; i += 3) {
+      cases.emplace_back(argv[i], argv[i + 1], argv[i + 2]);
+    }
+    aneroid::serve(cases);
+    return 0;
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 2;
+  }
+}

@@ -1,0 +1,211 @@
+"""Measures the time model against published timings, and fits its parameters.
+
+Needs build/bin/forecast_times (configure with -DANEROID_BENCHMARKS=ON) and a folder of reference
+timings: labels.jsonl with its graphs, and published.csv. See docs/accuracy.md.
+"""
+
+import argparse
+import csv
+import json
+import re
+import subprocess
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scripts import latency_graphs as graphs
+
+ROOT = Path(__file__).resolve().parent.parent
+Vector = NDArray[np.float64]
+
+FITTED = ("vision", "static-llama", "lm-head", "m5pro-coreml", "m6-coreml", "m4-coreml")
+# How strongly each parameter is drawn to a physically plausible value, which is 1 unless given.
+PULL = 0.002
+PLAUSIBLE = {
+    "a14_call_ms": 0.2,
+    "on_chip_bytes_per_kflop": 20,
+    "depthwise_share": 0.1,
+    "attention_passes": 6,
+    "exposed_share": 0.1,
+    "handover_share": 0.5,
+}
+
+
+@dataclass
+class Timing:
+    """One published time, and the graph that it is forecast from."""
+
+    family: str
+    name: str
+    chip: str
+    units: str
+    file: Path
+    ms: float
+
+
+def numbers(text: str) -> list[int]:
+    """The integers in `text`."""
+    return [int(number) for number in re.findall(r"\d+", text)]
+
+
+def weight_format(precision: str) -> str:
+    """The name that latency_graphs has for a published precision."""
+    if "palette" not in precision:
+        return precision.split()[0]
+    group = "1" if "per channel" in precision else precision.partition("group ")[2]
+    return f"lut{precision[0]}/{group}"
+
+
+def rebuild(row: dict[str, str]) -> str | None:
+    """The graph of a row of published.csv, unless too little of it is published."""
+    group, model, weights = row["group"], row["model"], weight_format(row["precision"])
+    sizes = numbers(row["architecture"])
+    tokens = numbers(model)[-1] if numbers(model) else 0
+    if group == "static-llama" and row["chip"] == "A17 Pro":
+        return graphs.static_llama(*numbers(model)[1:])
+    # The chips' bandwidths are taken from the fp16 rows, so only the others can test anything.
+    if group == "lm-head" and weights != "fp16":
+        return graphs.vocabulary_head(weights)
+    if group == "gpt2":
+        return graphs.decoder(sizes[0], sizes[1], tokens, 512)
+    if group == "apple-opt" and weights != "fp16":
+        return graphs.decoder(24, 2048, 64, 64, weights)
+    if group == "m5pro-coreml" and "MLP" in model:
+        return graphs.gated_mlp(tokens, sizes[0], sizes[1], weights)
+    if group == "m5pro-coreml":
+        return graphs.projections(tokens, sizes[:2], weights)
+    if group == "m6-coreml" and "MLP" in model:
+        return graphs.projections(1, [sizes[1], *sizes[2:4] * sizes[0]])
+    if group == "m6-coreml":
+        return graphs.projections(sizes[3], [sizes[1]] * (sizes[0] + 1))
+    if group == "m4-coreml":
+        return graphs.convolutions(sizes[0], sizes[1], tuple(sizes[3:6]))
+    if row["path"] == "direct" and model.startswith("conv"):
+        pad = "valid" if "valid" in row["architecture"] else "same"
+        return graphs.convolutions(sizes[0], sizes[1], tuple(sizes[4:7]), pad)
+    if row["path"] == "direct" and model.startswith("matmul"):
+        return graphs.projections(sizes[0], sizes[2:4], weights)
+    return None
+
+
+def timings(reference: Path, scratch: Path) -> Iterator[Timing]:
+    """Every timing for which there is a graph."""
+    for line in (reference / "labels.jsonl").read_text().splitlines():
+        label = json.loads(line)
+        if "Llama" not in label["model"]:
+            file = reference / label["file"]
+            yield Timing("vision", label["model"], label["chip"], "cpu_and_ne", file, label["ms"])
+    with (reference / "published.csv").open() as table:
+        for row in csv.DictReader(table):
+            if text := rebuild(row):
+                file = scratch / f"{row['id']}.mil"
+                file.write_text(text)
+                yield Timing(
+                    "direct" if row["path"] == "direct" else row["group"],
+                    f"{row['model']} {row['precision']}",
+                    row["chip"].partition(" (")[0],
+                    "cpu_only" if row["compute_units"] == "CPU_ONLY" else "cpu_and_ne",
+                    file,
+                    float(row["measured_ms"]),
+                )
+
+
+class Forecaster:
+    """Asks a running forecast_times for every timing's forecast."""
+
+    def __init__(self, process: "subprocess.Popen[str]", published: Vector) -> None:
+        assert process.stdin
+        assert process.stdout
+        self.requests, self.answers, self.published = process.stdin, process.stdout, published
+        self.names = self.answers.readline().split()
+        self.defaults = np.array(self.answers.readline().split(), dtype=float)
+
+    def errors(self, log_parameters: Vector) -> Vector:
+        """The logarithm of each forecast over its published time."""
+        print(*np.exp(log_parameters), file=self.requests, flush=True)
+        return np.log(np.array(self.answers.readline().split(), dtype=float) / self.published)
+
+
+def least_squares(residuals: Callable[[Vector], Vector], start: Vector) -> Vector:
+    """Levenberg-Marquardt with differences for derivatives."""
+    point, damping, step = start, 0.01, 0.02
+    for _ in range(25):
+        here = residuals(point)
+        slopes = np.array([residuals(point + step * unit) - here for unit in np.eye(len(point))])
+        slopes /= step
+        while damping < 100:
+            move = np.linalg.solve(slopes @ slopes.T + damping * np.eye(len(point)), -slopes @ here)
+            if np.sum(residuals(point + move) ** 2) < np.sum(here**2):
+                point, damping = point + move, damping / 3
+                break
+            damping *= 4
+    return point
+
+
+def fit(forecaster: Forecaster, cases: list[Timing], families: set[str]) -> Vector:
+    """Fits on `families`. Each weighs as the root of its size, and outliers count for less."""
+    sizes = Counter(case.family for case in cases)
+    weights = np.array([(case.family in families) / sizes[case.family] ** 0.5 for case in cases])
+    plausible = np.log([PLAUSIBLE.get(name, 1.0) for name in forecaster.names])
+
+    def residuals(point: Vector) -> Vector:
+        errors = forecaster.errors(point)
+        robust = errors / (1 + (errors / 0.2) ** 2) ** 0.25
+        return np.concatenate([robust * weights**0.5, PULL**0.5 * (point - plausible)])
+
+    return least_squares(residuals, plausible)
+
+
+def summary(errors: Vector) -> str:
+    """The median error and the worst factor."""
+    return f"median {np.median(np.abs(np.expm1(errors))):4.0%}, worst {np.exp(np.abs(errors).max()):.2f}x"
+
+
+def report(forecaster: Forecaster, cases: list[Timing], options: argparse.Namespace) -> None:
+    """Prints what was asked for."""
+    point = np.log(forecaster.defaults)
+    if options.fit:
+        point = fit(forecaster, cases, set(FITTED))
+        for name, value in zip(forecaster.names, np.exp(point), strict=True):
+            print(f"{name} = {value:.3g}")
+    errors = forecaster.errors(point)
+    if options.each:
+        for case, error in zip(cases, errors, strict=True):
+            forecast = case.ms * np.exp(error)
+            print(f"{case.name}, {case.chip}: {forecast:.3g} ms, published {case.ms:.4g}")
+    for family in dict.fromkeys(case.family for case in cases):
+        chosen = np.array([case.family == family for case in cases])
+        line = f"{family:14}{chosen.sum():3} timings, {summary(errors[chosen])}"
+        if family not in FITTED:
+            line += ", not fitted on"
+        elif options.hold_out:
+            without = forecaster.errors(fit(forecaster, cases, set(FITTED) - {family}))
+            line += f"; held out: {summary(without[chosen])}"
+        print(line)
+    print(f"within 1.5x: {np.sum(np.abs(errors) <= np.log(1.5))} of {len(cases)}")
+
+
+def main() -> None:
+    """Runs the command."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("reference", type=Path, help="the folder of reference timings")
+    parser.add_argument("--fit", action="store_true", help="fit, instead of using the defaults")
+    parser.add_argument("--hold-out", action="store_true", help="also fit without each family")
+    parser.add_argument("--each", action="store_true", help="print every timing")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        cases = list(timings(options.reference, Path(scratch)))
+        command = [str(ROOT / "build/bin/forecast_times")]
+        command += [word for case in cases for word in (case.chip, case.units, str(case.file))]
+        pipe = subprocess.PIPE
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as process:
+            report(Forecaster(process, np.array([case.ms for case in cases])), cases, options)
+
+
+if __name__ == "__main__":
+    main()
