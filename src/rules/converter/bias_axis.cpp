@@ -2,6 +2,7 @@
 
 #include "rules/catalogue.h"
 #include "rules/patterns.h"
+#include "support/text.h"
 
 namespace aneroid::rules {
 namespace {
