@@ -20,12 +20,16 @@ Family compression_ops();
 Family control_ops();
 Family convolution_ops();
 Family creation_ops();
+Family detection_ops();
 Family indexing_ops();
 Family joining_ops();
 Family linear_ops();
 Family normalization_ops();
+Family random_ops();
+Family recurrent_ops();
 Family reduction_ops();
 Family reshaping_ops();
+Family resizing_ops();
 Family slicing_ops();
 Family unary_ops();
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/slicing.h"
+#include "runtime/quirks.h"
 #include "runtime/storage.h"
 
 namespace aneroid {
@@ -174,6 +175,9 @@ void Interpreter::compute(Step& step) {
         *tensor = stored(std::move(*tensor), function_[op.outputs[i]].type.dtype, rounds);
       }
     }
+  }
+  if (options_.numerics == Numerics::Ane && results.size() == 1 && step.call.results[0].is_tensor()) {
+    results[0] = with_quirks(options_.quirks, step.call, tensor_in(results[0]));
   }
   set_outputs(op, std::move(results));
 }
