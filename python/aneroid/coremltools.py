@@ -146,7 +146,9 @@ def _input(name: str, kind: str | None, value: Any) -> NDArray[Any]:
     if kind not in _IMAGE_MODES:
         return _numbers(name, value)
     if getattr(value, "mode", None) != _IMAGE_MODES[kind]:
-        raise PredictionError(f"the input `{name}` must be a PIL image of mode {_IMAGE_MODES[kind]}")
+        raise PredictionError(
+            f"the input `{name}` must be a PIL image of mode {_IMAGE_MODES[kind]}"
+        )
     planes = np.atleast_3d(np.asarray(value)).transpose(2, 0, 1)
     return np.ascontiguousarray(planes[::-1] if kind == "bgr" else planes)[np.newaxis]
 

@@ -19,5 +19,6 @@ NB_MODULE(_core, module) {
       },
       error.ptr());
 
+  aneroid::python::bind_predictor(module);
   aneroid::python::bind_tasks(module);
 }

@@ -7,6 +7,7 @@
 
 #include <mutex>
 
+#include "ane/target.h"
 #include "bindings/bindings.h"
 #include "formats/read.h"
 
@@ -14,7 +15,8 @@ namespace aneroid::python {
 namespace {
 
 const Program& only_program(const Model& model) {
-  require(!model.host && model.programs.size() == 1, "it is a .{} file, not a Core ML model", model.format);
+  require(!model.host && model.programs.size() == 1, "it is a .{} file, not a Core ML model",
+          model.format);
   return model.programs.front();
 }
 
@@ -28,8 +30,9 @@ struct State {
 class OpenPredictor {
  public:
   OpenPredictor(const Path& path, const std::string& function, const SessionOptions& options)
-      : model_(read_model(path)),
-        predictor_(with_context(model_.path, [&] { return Predictor(only_program(model_), function, options); })) {}
+      : model_(read_model(path)), predictor_(with_context(model_.path, [&] {
+          return Predictor(only_program(model_), function, options);
+        })) {}
 
   const Signature& signature() const { return predictor_.signature(); }
 
@@ -46,7 +49,8 @@ class OpenPredictor {
  private:
   class Swapped {
    public:
-    Swapped(Predictor& predictor, Predictor::States& states) : predictor_(predictor), states_(states) {
+    Swapped(Predictor& predictor, Predictor::States& states)
+        : predictor_(predictor), states_(states) {
       predictor_.swap_states(states_);
     }
     ~Swapped() { predictor_.swap_states(states_); }
@@ -73,20 +77,23 @@ nb::object to_python(const Datum& value) {
     for (const double probability : dictionary->values.to_reals()) {
       result[labels[next++]] = probability;
     }
-    return std::move(result);
+    return result;
   }
   const auto* tensor = std::get_if<Tensor>(&value);
   require(tensor != nullptr, "a list cannot be an output");
   return tensor->dtype() == DType::String ? labels_of(*tensor) : to_numpy(*tensor);
 }
 
-nb::dict predict(OpenPredictor& self, const std::map<std::string, InputArray>& arrays, State& state) {
+nb::dict predict(OpenPredictor& self, const std::map<std::string, InputArray>& arrays,
+                 State& state) {
   NamedValues inputs;
   for (const auto& [name, array] : arrays) {
-    inputs[name] = with_context(fmt::format("the input `{}`", name), [&, &array = array] { return borrow_tensor(array); });
+    inputs[name] = with_context(fmt::format("the input `{}`", name),
+                                [&, &array = array] { return borrow_tensor(array); });
   }
   nb::dict outputs;
-  for (const auto& [name, value] : self.with_state(state, [&](Predictor& predictor) { return predictor.predict(inputs); })) {
+  for (const auto& [name, value] :
+       self.with_state(state, [&](Predictor& predictor) { return predictor.predict(inputs); })) {
     outputs[nb::cast(name)] = to_python(value);
   }
   return outputs;
@@ -97,7 +104,9 @@ const char* kind_of(const Feature& feature) {
     constexpr std::array kColors = {"gray", "gray", "gray_half", "rgb", "bgr"};
     return kColors[static_cast<size_t>(feature.color)];
   }
-  const bool is_scalar = feature.kind == Feature::Kind::Int64 || feature.kind == Feature::Kind::Double || feature.kind == Feature::Kind::String;
+  const bool is_scalar = feature.kind == Feature::Kind::Int64 ||
+                         feature.kind == Feature::Kind::Double ||
+                         feature.kind == Feature::Kind::String;
   return is_scalar ? "scalar" : (feature.kind == Feature::Kind::Array ? "array" : "other");
 }
 
@@ -105,7 +114,8 @@ void bind_feature(nb::module_& module) {
   nb::class_<Feature>(module, "Feature")
       .def_ro("name", &Feature::name)
       .def_prop_ro("kind", kind_of)
-      .def_prop_ro("dtype", [](const Feature& feature) { return std::string(name_of(feature.dtype)); });
+      .def_prop_ro("dtype",
+                   [](const Feature& feature) { return std::string(name_of(feature.dtype)); });
 }
 
 }  // namespace
@@ -115,20 +125,31 @@ void bind_predictor(nb::module_& module) {
   const nb::class_<State> state_class(module, "State");
   nb::class_<OpenPredictor>(module, "Predictor")
       .def("__init__",
-          [](OpenPredictor* self, const Path& path, const std::string& function, const std::string& numerics, const std::string& chip, int threads) {
-            const nb::gil_scoped_release released;
-            new (self) OpenPredictor(path, function, {.numerics = numerics_named(numerics), .threads = threads, .quirks = {chip}});
-          })
+           [](OpenPredictor* self, const Path& path, const std::string& function,
+              const std::string& numerics, const std::string& device, int threads) {
+             const nb::gil_scoped_release released;
+             new (self) OpenPredictor(path, function,
+                                      {.numerics = numerics_named(numerics),
+                                       .threads = threads,
+                                       .quirks = {std::string(chip_named(device).name)}});
+           })
       .def("inputs", [](const OpenPredictor& self) { return self.signature().inputs; })
       .def("outputs", [](const OpenPredictor& self) { return self.signature().outputs; })
       .def("states", [](const OpenPredictor& self) { return self.signature().states; })
-      .def("make_state", [](const OpenPredictor& self) { return State{&self}; }, nb::keep_alive<0, 1>())
+      .def(
+          "make_state", [](const OpenPredictor& self) { return State{&self}; },
+          nb::keep_alive<0, 1>())
       .def("predict", predict)
-      .def("read_state", [](OpenPredictor& self, State& state, const std::string& name) {
-             return to_numpy(self.with_state(state, [&](const Predictor& predictor) { return predictor.read_state(name); }));
+      .def("read_state",
+           [](OpenPredictor& self, State& state, const std::string& name) {
+             return to_numpy(self.with_state(
+                 state, [&](const Predictor& predictor) { return predictor.read_state(name); }));
            })
-      .def("write_state", [](OpenPredictor& self, State& state, const std::string& name, const InputArray& value) {
-             self.with_state(state, [&](Predictor& predictor) { predictor.write_state(name, borrow_tensor(value)); });
+      .def("write_state",
+           [](OpenPredictor& self, State& state, const std::string& name, const InputArray& value) {
+             self.with_state(state, [&](Predictor& predictor) {
+               predictor.write_state(name, borrow_tensor(value));
+             });
            });
 }
 

@@ -22,10 +22,12 @@ Types infer_suppression(const OpCall& call) {
   require(scores[is_boxes_last(call) ? 1 : 2] != 0, "there are no classes");
   if (is_boxes_last(call)) {
     check_shape(call, "boxes", {scores[0], 4, scores[2]});
-    return {Type{boxes_dtype, {scores[0], 4, kept}}, Type{scores_dtype, {scores[0], scores[1], kept}}, indices};
+    return {Type{boxes_dtype, {scores[0], 4, kept}},
+            Type{scores_dtype, {scores[0], scores[1], kept}}, indices};
   }
   check_shape(call, "boxes", {scores[0], scores[1], 4});
-  return {Type{boxes_dtype, {scores[0], kept, 4}}, Type{scores_dtype, {scores[0], kept, scores[2]}}, indices, Type{DType::I32, {scores[0]}}};
+  return {Type{boxes_dtype, {scores[0], kept, 4}}, Type{scores_dtype, {scores[0], kept, scores[2]}},
+          indices, Type{DType::I32, {scores[0]}}};
 }
 
 struct Candidate {
@@ -56,14 +58,17 @@ std::vector<Candidate> ranked(const Reals& scores, int64_t image) {
 double intersection_over_union(const Reals& boxes, int64_t a, int64_t b) {
   double shared = 1;
   for (int axis = 0; axis < 2; ++axis) {
-    const auto edge = [&](int64_t box, double side) { return boxes[4 * box + axis] + side * std::abs(boxes[4 * box + 2 + axis]) / 2; };
+    const auto edge = [&](int64_t box, double side) {
+      return boxes[4 * box + axis] + side * std::abs(boxes[4 * box + 2 + axis]) / 2;
+    };
     shared *= std::max(std::min(edge(a, 1), edge(b, 1)) - std::max(edge(a, -1), edge(b, -1)), 0.0);
   }
   const auto area = [&](int64_t box) { return std::abs(boxes[4 * box + 2] * boxes[4 * box + 3]); };
   return shared > 0 ? shared / (area(a) + area(b) - shared) : 0;
 }
 
-std::vector<Candidate> survivors(const OpCall& call, const Reals& boxes, const std::vector<Candidate>& candidates) {
+std::vector<Candidate> survivors(const OpCall& call, const Reals& boxes,
+                                 const std::vector<Candidate>& candidates) {
   const double most_overlap = call.real("iou_threshold");
   const double least_score = call.real("score_threshold", -INFINITY);
   const bool per_class = call.flag("per_class_suppression");
@@ -75,7 +80,8 @@ std::vector<Candidate> survivors(const OpCall& call, const Reals& boxes, const s
       break;
     }
     const auto suppresses = [&](const Candidate& better) {
-      return (!per_class || better.label == next.label) && intersection_over_union(boxes, better.box, next.box) > most_overlap;
+      return (!per_class || better.label == next.label) &&
+             intersection_over_union(boxes, better.box, next.box) > most_overlap;
     };
     if (std::ranges::none_of(kept, suppresses)) {
       kept.push_back(next);
@@ -92,7 +98,9 @@ void copy_row(const Reals& from, int64_t source, Reals& to, int64_t target) {
 }
 
 Results evaluate_suppression(const OpCall& call) {
-  const auto turned = [&](const Tensor& x) { return is_boxes_last(call) ? transposed(x, {0, 2, 1}) : x; };
+  const auto turned = [&](const Tensor& x) {
+    return is_boxes_last(call) ? transposed(x, {0, 2, 1}) : x;
+  };
   const Reals boxes(turned(call.tensor("boxes")));
   const Reals scores(turned(call.tensor("scores")));
   const int64_t images = boxes.shape()[0];
@@ -112,7 +120,8 @@ Results evaluate_suppression(const OpCall& call) {
       }
     }
   }
-  Results results = {turned(kept_boxes.tensor()), turned(kept_scores.tensor()), indices.tensor(), counts.tensor()};
+  Results results = {turned(kept_boxes.tensor()), turned(kept_scores.tensor()), indices.tensor(),
+                     counts.tensor()};
   results.resize(call.results.size());
   return results;
 }
@@ -120,7 +129,8 @@ Results evaluate_suppression(const OpCall& call) {
 }  // namespace
 
 Family detection_ops() {
-  return {{"non_maximum_suppression", Opset::Ios15, "boxes scores iou_threshold score_threshold? max_boxes per_class_suppression?",
+  return {{"non_maximum_suppression", Opset::Ios15,
+           "boxes scores iou_threshold score_threshold? max_boxes per_class_suppression?",
            infer_suppression, evaluate_suppression}};
 }
 

@@ -55,7 +55,9 @@ Results filled(const OpCall& call, Draw draw) {
 }
 
 Results evaluate_bernoulli(const OpCall& call) {
-  return filled(call, [chance = call.real("prob", 0.5)](Uniform& uniform) { return uniform() < chance ? 1 : 0; });
+  return filled(call, [chance = call.real("prob", 0.5)](Uniform& uniform) {
+    return uniform() < chance ? 1 : 0;
+  });
 }
 
 Results evaluate_uniform(const OpCall& call) {
@@ -65,10 +67,11 @@ Results evaluate_uniform(const OpCall& call) {
 }
 
 Results evaluate_normal(const OpCall& call) {
-  return filled(call, [mean = call.real("mean", 0), spread = call.real("stddev", 1)](Uniform& uniform) {
-    const double radius = std::sqrt(-2 * std::log(1 - uniform()));
-    return mean + spread * radius * std::cos(2 * std::numbers::pi * uniform());
-  });
+  return filled(call,
+                [mean = call.real("mean", 0), spread = call.real("stddev", 1)](Uniform& uniform) {
+                  const double radius = std::sqrt(-2 * std::log(1 - uniform()));
+                  return mean + spread * radius * std::cos(2 * std::numbers::pi * uniform());
+                });
 }
 
 bool takes_logits(const OpCall& call) {
@@ -103,7 +106,8 @@ Results evaluate_categorical(const OpCall& call) {
     }
     require(total > 0 && std::isfinite(total), "row {} of `x` is not a distribution", row);
     for (int64_t i = 0; i < draws; ++i) {
-      const auto drawn = std::upper_bound(cumulative.begin(), cumulative.end() - 1, uniform() * total);
+      const auto drawn =
+          std::upper_bound(cumulative.begin(), cumulative.end() - 1, uniform() * total);
       y[row * draws + i] = static_cast<double>(drawn - cumulative.begin());
     }
   }
@@ -115,7 +119,8 @@ Results evaluate_categorical(const OpCall& call) {
 Family random_ops() {
   return {
       {"random_bernoulli", Opset::Ios15, "shape prob? seed?", infer_random, evaluate_bernoulli},
-      {"random_categorical", Opset::Ios15, "x mode? size? seed?", infer_categorical, evaluate_categorical},
+      {"random_categorical", Opset::Ios15, "x mode? size? seed?", infer_categorical,
+       evaluate_categorical},
       {"random_normal", Opset::Ios15, "shape mean? stddev? seed?", infer_random, evaluate_normal},
       {"random_uniform", Opset::Ios15, "shape low? high? seed?", infer_random, evaluate_uniform},
   };

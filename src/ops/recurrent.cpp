@@ -13,20 +13,25 @@ using Activation = double (*)(double);
 Activation activation_in(const OpCall& call, std::string_view parameter, const char* fallback) {
   const Activation tanh = [](double x) { return std::tanh(x); };
   const std::array<Activation, 6> functions = {
-      tanh, tanh,
+      tanh,
+      tanh,
       [](double x) { return 1 / (1 + std::exp(-x)); },
       [](double x) { return smaller(larger(0.2 * x + 0.5, 0.0), 1.0); },
       [](double x) { return larger(x, 0.0); },
       [](double x) { return x; },
   };
-  return functions[choice(call, parameter, {"tanh", "scaled_tanh", "sigmoid", "hard_sigmoid", "relu", "linear"}, fallback)];
+  return functions[choice(call, parameter,
+                          {"tanh", "scaled_tanh", "sigmoid", "hard_sigmoid", "relu", "linear"},
+                          fallback)];
 }
 
 enum class Direction : uint8_t { Forward, Reverse, Both };
 
 Direction direction_of(const OpCall& call) {
-  return static_cast<Direction>(call.op.type == "lstm" ? choice(call, "direction", {"forward", "reverse", "bidirectional"}, "forward")
-                                                       : choice(call, "direction", {"forward", "reverse"}, "forward"));
+  return static_cast<Direction>(
+      call.op.type == "lstm"
+          ? choice(call, "direction", {"forward", "reverse", "bidirectional"}, "forward")
+          : choice(call, "direction", {"forward", "reverse"}, "forward"));
 }
 
 int64_t gates_of(const OpCall& call) {
@@ -51,15 +56,18 @@ Vector rows_times(const Reals& matrix, int64_t first, int64_t count, const Vecto
 class Cell {
  public:
   Cell(const OpCall& call, const std::string& suffix)
-      : gates_(gates_of(call)), size_(call.shape("weight_hh")[1]),
-        input_weights_(call.tensor("weight_ih" + suffix)), hidden_weights_(call.tensor("weight_hh" + suffix)),
+      : gates_(gates_of(call)),
+        size_(call.shape("weight_hh")[1]),
+        input_weights_(call.tensor("weight_ih" + suffix)),
+        hidden_weights_(call.tensor("weight_hh" + suffix)),
         bias_(reals_or(call, "bias" + suffix, gates_ * size_, 0)),
         input_bias_(reals_or(call, "input_bias", gates_ * size_, 0)),
         peephole_(reals_or(call, "peephole" + suffix, 3 * size_, 0)),
         gate_(activation_in(call, "recurrent_activation", "sigmoid")),
         candidate_(activation_in(call, "cell_activation", "tanh")),
         output_(activation_in(call, "activation", "tanh")),
-        clip_(call.real("clip", INFINITY)), resets_after_(call.flag("reset_after")) {}
+        clip_(call.real("clip", INFINITY)),
+        resets_after_(call.flag("reset_after")) {}
 
   void step(const Vector& x, Vector& h, Vector& c) const {
     Vector from_input = rows_times(input_weights_, 0, gates_ * size_, x);
@@ -72,13 +80,17 @@ class Cell {
       return step_gru(from_input, from_hidden, h);
     }
     for (int64_t i = 0; i < size_; ++i) {
-      const auto sum = [&](int64_t gate) { return from_input[gate * size_ + i] + from_hidden[gate * size_ + i]; };
+      const auto sum = [&](int64_t gate) {
+        return from_input[gate * size_ + i] + from_hidden[gate * size_ + i];
+      };
       if (gates_ == 1) {
         h[i] = output_(sum(0));
         continue;
       }
       // The gates are input, forget, output and cell.
-      const auto opening = [&](int64_t gate) { return gate_(sum(gate) + peephole_[gate * size_ + i] * c[i]); };
+      const auto opening = [&](int64_t gate) {
+        return gate_(sum(gate) + peephole_[gate * size_ + i] * c[i]);
+      };
       c[i] = smaller(larger(opening(1) * c[i] + opening(0) * candidate_(sum(3)), -clip_), clip_);
       h[i] = opening(2) * output_(c[i]);
     }
@@ -89,12 +101,14 @@ class Cell {
   void step_gru(const Vector& from_input, const Vector& from_hidden, Vector& h) const {
     Vector reset(size_);
     for (int64_t i = 0; i < size_; ++i) {
-      reset[i] = gate_(from_input[i] + from_hidden[i]) * (resets_after_ ? from_hidden[size_ + i] : h[i]);
+      reset[i] =
+          gate_(from_input[i] + from_hidden[i]) * (resets_after_ ? from_hidden[size_ + i] : h[i]);
     }
     const Vector carried = resets_after_ ? reset : rows_times(hidden_weights_, size_, size_, reset);
     for (int64_t i = 0; i < size_; ++i) {
       const double update = gate_(from_input[2 * size_ + i] + from_hidden[2 * size_ + i]);
-      const double proposal = output_(from_input[size_ + i] + carried[i] + (resets_after_ ? 0 : bias_[size_ + i]));
+      const double proposal =
+          output_(from_input[size_ + i] + carried[i] + (resets_after_ ? 0 : bias_[size_ + i]));
       h[i] = (1 - update) * proposal + update * h[i];
     }
   }
@@ -118,7 +132,8 @@ Types infer_recurrent(const OpCall& call) {
   const int64_t size = shape_of_rank(call, "weight_hh", 2, 2)[1];
   const int64_t rows = times(size, gates_of(call));
   const bool is_both = direction_of(call) == Direction::Both;
-  require(!is_both || (call.has("weight_ih_back") && call.has("weight_hh_back")), "a bidirectional layer needs backward weights");
+  require(!is_both || (call.has("weight_ih_back") && call.has("weight_hh_back")),
+          "a bidirectional layer needs backward weights");
   for (const std::string suffix : {"", "_back"}) {
     check_shape(call, "weight_ih" + suffix, {rows, x[2]});
     check_shape(call, "weight_hh" + suffix, {rows, size});
@@ -126,7 +141,8 @@ Types infer_recurrent(const OpCall& call) {
     check_shape(call, "peephole" + suffix, {times(size, 3)});
   }
   check_shape(call, "input_bias", {rows});
-  for (const std::string_view parameter : {"activation", "recurrent_activation", "cell_activation"}) {
+  for (const std::string_view parameter :
+       {"activation", "recurrent_activation", "cell_activation"}) {
     activation_in(call, parameter, "tanh");
   }
   const Type state{call.type("x").dtype, {x[1], times(size, is_both ? 2 : 1)}};
@@ -185,7 +201,8 @@ Results evaluate_recurrent(const OpCall& call) {
 
 double recurrent_work(const OpCall& call) {
   const double weights = volume(call.shape("weight_ih")) + volume(call.shape("weight_hh"));
-  return 2 * weights * volume(part(call.shape("x"), 0, 2)) * (direction_of(call) == Direction::Both ? 2 : 1);
+  return 2 * weights * volume(part(call.shape("x"), 0, 2)) *
+         (direction_of(call) == Direction::Both ? 2 : 1);
 }
 
 }  // namespace
@@ -194,12 +211,16 @@ Family recurrent_ops() {
   return {
       {"gru", Opset::Ios15,
        "x initial_h weight_ih weight_hh bias? direction? output_sequence? recurrent_activation? "
-       "activation? reset_after?@18 input_bias?@18", infer_recurrent, evaluate_recurrent, recurrent_work},
+       "activation? reset_after?@18 input_bias?@18",
+       infer_recurrent, evaluate_recurrent, recurrent_work},
       {"lstm", Opset::Ios15,
        "x initial_h initial_c weight_ih weight_hh bias? peephole? weight_ih_back? weight_hh_back? "
        "bias_back? peephole_back? direction? output_sequence? recurrent_activation? "
-       "cell_activation? activation? clip?", infer_recurrent, evaluate_recurrent, recurrent_work},
-      {"rnn", Opset::Ios15, "x initial_h weight_ih weight_hh bias? direction? output_sequence? activation?", infer_recurrent, evaluate_recurrent, recurrent_work},
+       "cell_activation? activation? clip?",
+       infer_recurrent, evaluate_recurrent, recurrent_work},
+      {"rnn", Opset::Ios15,
+       "x initial_h weight_ih weight_hh bias? direction? output_sequence? activation?",
+       infer_recurrent, evaluate_recurrent, recurrent_work},
   };
 }
 

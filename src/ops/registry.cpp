@@ -11,9 +11,10 @@ namespace {
 std::vector<OpDef> collect_ops() {
   using namespace ops;
   std::vector<OpDef> all;
-  for (const auto family : {binary_ops, compression_ops, control_ops, convolution_ops, creation_ops,
-                            detection_ops, indexing_ops, joining_ops, linear_ops, normalization_ops, random_ops, recurrent_ops, reduction_ops,
-                            reshaping_ops, resizing_ops, slicing_ops, unary_ops}) {
+  for (const auto family :
+       {binary_ops, compression_ops, control_ops, convolution_ops, creation_ops, detection_ops,
+        indexing_ops, joining_ops, linear_ops, normalization_ops, random_ops, recurrent_ops,
+        reduction_ops, reshaping_ops, resizing_ops, slicing_ops, unary_ops}) {
     const Family members = family();
     all.insert(all.end(), members.begin(), members.end());
   }

@@ -8,11 +8,21 @@ namespace aneroid::ops {
 namespace {
 
 /// Where the samples along an axis lie. The first five are MIL's `sampling_mode`, in order.
-enum class Grid : uint8_t { Default, StrictCorners, Corners, OffsetCorners, Centers, NearestStart, NearestCenter };
+enum class Grid : uint8_t {
+  Default,
+  StrictCorners,
+  Corners,
+  OffsetCorners,
+  Centers,
+  NearestStart,
+  NearestCenter
+};
 
 Grid sampling_mode(const OpCall& call) {
-  return static_cast<Grid>(choice(call, "sampling_mode",
-      {"default", "strict_align_corners", "align_corners", "offset_corners", "unalign_corners"}, "default"));
+  return static_cast<Grid>(choice(
+      call, "sampling_mode",
+      {"default", "strict_align_corners", "align_corners", "offset_corners", "unalign_corners"},
+      "default"));
 }
 
 /// The place of sample `i` of `count`, on an axis whose last pixel is at `span`.
@@ -49,7 +59,9 @@ Grid grid_of(const OpCall& call) {
     return type.starts_with("upsample") ? Grid::NearestStart : Grid::NearestCenter;
   }
   const Grid grid = sampling_mode(call);
-  return choice(call, "interpolation_mode", {"linear", "nearest_neighbor"}, "linear") == 0 ? grid : Grid::NearestCenter;
+  return choice(call, "interpolation_mode", {"linear", "nearest_neighbor"}, "linear") == 0
+             ? grid
+             : Grid::NearestCenter;
 }
 
 Reals resized_axis(const Reals& x, int axis, int64_t size, Grid grid) {
@@ -88,7 +100,8 @@ int64_t scaled_size(const OpCall& call, std::string_view parameter, int64_t size
   const auto factor = static_cast<float>(call.real(parameter, 1));
   // In fp32, as coremltools computes the size that it declares.
   const float scaled = std::floor(factor * static_cast<float>(size));
-  require(factor > 0 && scaled < 0x1p31F && std::isfinite(factor), "`{}` cannot be {}", parameter, factor);
+  require(factor > 0 && scaled < 0x1p31F && std::isfinite(factor), "`{}` cannot be {}", parameter,
+          factor);
   return size == kUnknown ? kUnknown : static_cast<int64_t>(scaled);
 }
 
@@ -98,8 +111,10 @@ Types infer_resize_plane(const OpCall& call) {
   int64_t& height = shape.end()[-2];
   int64_t& width = shape.back();
   const bool by_factor = call.op.type.starts_with("upsample");
-  height = by_factor ? scaled_size(call, "scale_factor_height", height) : bounded(call, "target_size_height", 1, 1);
-  width = by_factor ? scaled_size(call, "scale_factor_width", width) : bounded(call, "target_size_width", 1, 1);
+  height = by_factor ? scaled_size(call, "scale_factor_height", height)
+                     : bounded(call, "target_size_height", 1, 1);
+  width = by_factor ? scaled_size(call, "scale_factor_width", width)
+                    : bounded(call, "target_size_width", 1, 1);
   return x_with_shape(call, shape);
 }
 
@@ -108,7 +123,8 @@ Types infer_resize(const OpCall& call) {
   Shape shape = call.shape("x");
   const Shape asked = sizes_in(call, "shape");
   const int64_t axes = bounded(call, "resized_dims", 0);
-  require(axes <= std::ssize(asked) && axes <= std::ssize(shape), "`resized_dims` is {}, which is too many", axes);
+  require(axes <= std::ssize(asked) && axes <= std::ssize(shape),
+          "`resized_dims` is {}, which is too many", axes);
   for (int64_t back = 1; back <= axes; ++back) {
     shape.end()[-back] = asked.end()[-back] == 0 ? shape.end()[-back] : asked.end()[-back];
   }
@@ -167,8 +183,10 @@ struct Sampler {
 struct Sampling {
   explicit Sampling(const OpCall& call)
       : is_nearest(choice(call, "sampling_mode", {"bilinear", "nearest"}) == 1),
-        border(static_cast<Border>(choice(call, "padding_mode", {"constant", "border", "reflection", "symmetric"}))),
-        range(choice(call, "coordinates_mode", {"unnormalized", "normalized_minus_one_to_one", "normalized_zero_to_one"})),
+        border(static_cast<Border>(
+            choice(call, "padding_mode", {"constant", "border", "reflection", "symmetric"}))),
+        range(choice(call, "coordinates_mode",
+                     {"unnormalized", "normalized_minus_one_to_one", "normalized_zero_to_one"})),
         aligns_corners(call.flag("align_corners")) {}
 
   double to_pixels(double coordinate, int64_t size) const {
@@ -176,7 +194,8 @@ struct Sampling {
       return coordinate;
     }
     const double unit = range == 1 ? (coordinate + 1) / 2 : coordinate;
-    return aligns_corners ? unit * static_cast<double>(size - 1) : unit * static_cast<double>(size) - 0.5;
+    return aligns_corners ? unit * static_cast<double>(size - 1)
+                          : unit * static_cast<double>(size) - 0.5;
   }
 
   bool is_nearest;
@@ -188,13 +207,15 @@ struct Sampling {
 /// Samples `x` at `points`, which is [B, H, W, 2] with the column first.
 Results resample_at(const OpCall& call, const Reals& points) {
   const Sampling sampling(call);
-  const Sampler sampler{Reals(call.tensor("x")), sampling.border, call.real("padding_value"), sampling.is_nearest};
+  const Sampler sampler{Reals(call.tensor("x")), sampling.border, call.real("padding_value"),
+                        sampling.is_nearest};
   const Shape& x = call.shape("x");
   Reals y(call.results[0].shape);
   const int64_t area = y.shape()[2] * y.shape()[3];
   for (int64_t i = 0; i < y.size(); ++i) {
     const int64_t point = 2 * (i / area / x[1] * area + i % area);
-    y[i] = sampler.at(i / area, sampling.to_pixels(points[point + 1], x[2]), sampling.to_pixels(points[point], x[3]));
+    y[i] = sampler.at(i / area, sampling.to_pixels(points[point + 1], x[2]),
+                      sampling.to_pixels(points[point], x[3]));
   }
   return {y.tensor()};
 }
@@ -214,15 +235,19 @@ Results evaluate_resample(const OpCall& call) {
 Types infer_affine(const OpCall& call) {
   [[maybe_unused]] const Sampling checked(call);
   const Shape& x = shape_of_rank(call, "x", 4, 4);
-  check_shape(call, "transform_matrix", {shape_of_rank(call, "transform_matrix", 2, 2)[0] == 1 ? 1 : x[0], 6});
-  return x_with_shape(call, {x[0], x[1], bounded(call, "output_height", 1), bounded(call, "output_width", 1)});
+  check_shape(call, "transform_matrix",
+              {shape_of_rank(call, "transform_matrix", 2, 2)[0] == 1 ? 1 : x[0], 6});
+  return x_with_shape(
+      call, {x[0], x[1], bounded(call, "output_height", 1), bounded(call, "output_width", 1)});
 }
 
 Results evaluate_affine(const OpCall& call) {
   const Shape& y = call.results[0].shape;
   const Reals matrices(call.tensor("transform_matrix"));
   const auto normalized = [aligned = call.flag("align_corners")](int64_t i, int64_t size) {
-    return size == 1 ? 0 : static_cast<double>(2 * i + 1 - size) / static_cast<double>(aligned ? size - 1 : size);
+    return size == 1 ? 0
+                     : static_cast<double>(2 * i + 1 - size) /
+                           static_cast<double>(aligned ? size - 1 : size);
   };
   Reals points(Shape{y[0], y[2], y[3], 2});
   for (int64_t i = 0; i < points.size(); ++i) {
@@ -236,7 +261,8 @@ Results evaluate_affine(const OpCall& call) {
 
 int box_mode(const OpCall& call) {
   return choice(call, "box_coordinate_mode",
-                {"corners_height_first", "corners_width_first", "center_size_height_first", "center_size_width_first"},
+                {"corners_height_first", "corners_width_first", "center_size_height_first",
+                 "center_size_width_first"},
                 "corners_height_first");
 }
 
@@ -244,7 +270,8 @@ Types infer_crop_resize(const OpCall& call) {
   box_mode(call);
   sampling_mode(call);
   const Shape& x = shape_of_rank(call, "x", 4, 4);
-  const Shape patch = {x[1], bounded(call, "target_height", 1, 1), bounded(call, "target_width", 1, 1)};
+  const Shape patch = {x[1], bounded(call, "target_height", 1, 1),
+                       bounded(call, "target_width", 1, 1)};
   require(call.has("roi") != call.has("boxes"), "it needs `roi` or, from iOS 17, `boxes`");
   if (call.has("boxes")) {
     check_shape(call, "boxes", {kUnknown, 4});
@@ -255,7 +282,8 @@ Types infer_crop_resize(const OpCall& call) {
   check_shape(call, "roi", {kUnknown, 1, roi[2] == 5 ? 5 : 4, 1, 1});
   // A box that names its image gives one patch, yet coremltools declares one for each image.
   const bool is_named = roi[2] != 4 && x[0] != 1;
-  return x_with_shape(call, joined({roi[0], is_named ? (call.is_known("x") ? 1 : kUnknown) : x[0]}, patch));
+  return x_with_shape(
+      call, joined({roi[0], is_named ? (call.is_known("x") ? 1 : kUnknown) : x[0]}, patch));
 }
 
 /// The places of the samples along one axis (0 for rows) of the box whose numbers start at `first`.
@@ -265,7 +293,8 @@ std::vector<double> box_samples(const OpCall& call, const Reals& boxes, int64_t 
   const double start = mode < 2 ? boxes[at] : boxes[at] - boxes[at + 2] / 2;
   const double end = mode < 2 ? boxes[at + 2] : boxes[at] + boxes[at + 2] / 2;
   const auto last = static_cast<double>(call.shape("x")[2 + axis] - 1);
-  const double scale = call.real("spatial_scale", 1) * (call.flag("normalized_coordinates") ? last : 1);
+  const double scale =
+      call.real("spatial_scale", 1) * (call.flag("normalized_coordinates") ? last : 1);
   const double span = std::abs(end - start) * scale;
   const Grid grid = sampling_mode(call);
   std::vector<double> places(call.results[0].shape.end()[axis - 2]);
@@ -286,7 +315,8 @@ int64_t image_of_patch(const OpCall& call, const Reals& boxes, int64_t patch) {
   } else if (call.has("roi")) {
     image = boxes.shape()[2] == 5 ? boxes[patch * 5] : static_cast<double>(patch % images);
   }
-  require(image >= 0 && image < static_cast<double>(images), "a box is for image {}, but there are {}", image, images);
+  require(image >= 0 && image < static_cast<double>(images),
+          "a box is for image {}, but there are {}", image, images);
   return static_cast<int64_t>(image);
 }
 
@@ -296,7 +326,9 @@ Results evaluate_crop_resize(const OpCall& call) {
   const Reals boxes(call.tensor(call.has("roi") ? "roi" : "boxes"));
   const int64_t numbers = boxes.size() / boxes.shape()[0];
   const double padding = call.real("pad_value", 0);
-  const auto is_inside = [](double place, int64_t size) { return place >= 0 && place <= static_cast<double>(size - 1); };
+  const auto is_inside = [](double place, int64_t size) {
+    return place >= 0 && place <= static_cast<double>(size - 1);
+  };
   Reals y(call.results[0].shape);
   const int64_t per_box = call.has("roi") ? y.shape()[1] : 1;
   int64_t next = 0;
@@ -308,7 +340,9 @@ Results evaluate_crop_resize(const OpCall& call) {
     for (int64_t channel = 0; channel < x[1]; ++channel) {
       for (const double row : rows) {
         for (const double column : columns) {
-          y[next++] = is_inside(row, x[2]) && is_inside(column, x[3]) ? sampler.at(image * x[1] + channel, row, column) : padding;
+          y[next++] = is_inside(row, x[2]) && is_inside(column, x[3])
+                          ? sampler.at(image * x[1] + channel, row, column)
+                          : padding;
         }
       }
     }
@@ -322,16 +356,26 @@ Family resizing_ops() {
   return {
       {"affine", Opset::Ios15,
        "x transform_matrix output_height output_width sampling_mode padding_mode padding_value "
-       "coordinates_mode align_corners", infer_affine, evaluate_affine},
+       "coordinates_mode align_corners",
+       infer_affine, evaluate_affine},
       {"crop_resize", Opset::Ios15,
        "x roi? boxes?@17 box_indices?@17 target_height? target_width? normalized_coordinates? "
-       "spatial_scale? box_coordinate_mode? sampling_mode? pad_value?@16", infer_crop_resize, evaluate_crop_resize},
-      {"resample", Opset::Ios15, "x coordinates sampling_mode padding_mode padding_value coordinates_mode align_corners", infer_resample, evaluate_resample},
-      {"resize", Opset::Ios17, "x shape resized_dims interpolation_mode? sampling_mode?", infer_resize, evaluate_resize},
-      {"resize_bilinear", Opset::Ios15, "x target_size_height? target_size_width? sampling_mode?", infer_resize_plane, evaluate_resize},
-      {"resize_nearest_neighbor", Opset::Ios15, "x target_size_height target_size_width", infer_resize_plane, evaluate_resize},
-      {"upsample_bilinear", Opset::Ios15, "x scale_factor_height? scale_factor_width? align_corners? half_pixel_centers?@16", infer_resize_plane, evaluate_resize},
-      {"upsample_nearest_neighbor", Opset::Ios15, "x scale_factor_height? scale_factor_width?", infer_resize_plane, evaluate_resize},
+       "spatial_scale? box_coordinate_mode? sampling_mode? pad_value?@16",
+       infer_crop_resize, evaluate_crop_resize},
+      {"resample", Opset::Ios15,
+       "x coordinates sampling_mode padding_mode padding_value coordinates_mode align_corners",
+       infer_resample, evaluate_resample},
+      {"resize", Opset::Ios17, "x shape resized_dims interpolation_mode? sampling_mode?",
+       infer_resize, evaluate_resize},
+      {"resize_bilinear", Opset::Ios15, "x target_size_height? target_size_width? sampling_mode?",
+       infer_resize_plane, evaluate_resize},
+      {"resize_nearest_neighbor", Opset::Ios15, "x target_size_height target_size_width",
+       infer_resize_plane, evaluate_resize},
+      {"upsample_bilinear", Opset::Ios15,
+       "x scale_factor_height? scale_factor_width? align_corners? half_pixel_centers?@16",
+       infer_resize_plane, evaluate_resize},
+      {"upsample_nearest_neighbor", Opset::Ios15, "x scale_factor_height? scale_factor_width?",
+       infer_resize_plane, evaluate_resize},
   };
 }
 

@@ -145,8 +145,7 @@ Types infer_slice(const OpCall& call) {
 }
 
 Results evaluate_slice(const OpCall& call) {
-  return {
-      read_view(call.tensor("x"), sliced_view(call)).reshaped(call.results[0].shape)};
+  return {read_view(call.tensor("x"), sliced_view(call)).reshaped(call.results[0].shape)};
 }
 
 std::vector<Range> updated_ranges(const OpCall& call) {
@@ -257,7 +256,7 @@ Results evaluate_band_part(const OpCall& call) {
 }  // namespace
 
 View sliced_view(const OpCall& call) {
- return view_of(call, ranges_of(call));
+  return view_of(call, ranges_of(call));
 }
 
 View updated_view(const OpCall& call) {

@@ -176,7 +176,8 @@ void Interpreter::compute(Step& step) {
       }
     }
   }
-  if (options_.numerics == Numerics::Ane && results.size() == 1 && step.call.results[0].is_tensor()) {
+  if (options_.numerics == Numerics::Ane && results.size() == 1 &&
+      step.call.results[0].is_tensor()) {
     results[0] = with_quirks(options_.quirks, step.call, tensor_in(results[0]));
   }
   set_outputs(op, std::move(results));

@@ -27,7 +27,9 @@ Tensor changed(const Tensor& result, Change change) {
 }
 
 Tensor infinite_above(const Tensor& result, float limit) {
-  return changed(result, [&](float y, int64_t) { return std::abs(y) > limit ? std::copysign(INFINITY, y) : y; });
+  return changed(result, [&](float y, int64_t) {
+    return std::abs(y) > limit ? std::copysign(INFINITY, y) : y;
+  });
 }
 
 bool is_offset_slice(const OpCall& call) {
@@ -38,7 +40,8 @@ bool is_offset_slice(const OpCall& call) {
 }  // namespace
 
 Tensor with_quirks(const Quirks& quirks, const OpCall& call, Tensor result) {
-  if (call.results[0].dtype != DType::F16 || result.count() == 0 || (quirks.on_neural_engine && !quirks.on_neural_engine(call.op))) {
+  if (call.results[0].dtype != DType::F16 || result.count() == 0 ||
+      (quirks.on_neural_engine && !quirks.on_neural_engine(call.op))) {
     return result;
   }
   const std::string& type = call.op.type;
@@ -49,7 +52,9 @@ Tensor with_quirks(const Quirks& quirks, const OpCall& call, Tensor result) {
     return infinite_above(result, kSliceLimit);
   }
   if (type == "softplus") {
-    return changed(result, [x = call.tensor("x").data<float>()](float y, int64_t i) { return x[i] > kSoftplusLimit ? 0 : y; });
+    return changed(result, [x = call.tensor("x").data<float>()](float y, int64_t i) {
+      return x[i] > kSoftplusLimit ? 0 : y;
+    });
   }
   // apple/coremltools#2690: the result falls to 0 once the sum of exponentials leaves fp16's range.
   if (type == "reduce_log_sum_exp") {

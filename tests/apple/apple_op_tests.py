@@ -29,7 +29,9 @@ known_seen = collections.Counter()
 def pytest_addoption(parser):
     parser.addoption("--per-test", type=int, default=0, help="a seeded sample of each test's cases")
     parser.addoption("--seed", type=int, default=0, help="which sample")
-    parser.addoption("--break-op", metavar="OP=OTHER", help="compute OTHER wherever OP is asked for")
+    parser.addoption(
+        "--break-op", metavar="OP=OTHER", help="compute OTHER wherever OP is asked for"
+    )
 
 
 def swap_op(path, old, new):
