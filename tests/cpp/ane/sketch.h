@@ -44,7 +44,7 @@ inline std::string expand_sketch(std::string_view sketch) {
       at += 2;
     } else if (sketch[at] == '[' && at > 0 && std::isalnum(sketch[at - 1]) != 0) {
       const size_t end = sketch.find(']', at);
-      text.insert(text.find_last_of(" (<\n") + 1, "tensor<");
+      text.insert(text.find_last_of(" (<;\n") + 1, "tensor<");
       text += fmt::format(", {}>", sketch.substr(at, end + 1 - at));
       at = end;
     } else {
