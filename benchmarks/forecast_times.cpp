@@ -22,26 +22,42 @@ struct Field {
 
 constexpr auto kFields = std::to_array<Field>({
     {"phone_stream_share", &LatencyParameters::phone_stream_share},
-    {"phone_dispatch_share", &LatencyParameters::phone_dispatch_share},
+    {"phone_cache_mb", &LatencyParameters::phone_cache_mb},
     {"a14_call_ms", &LatencyParameters::a14_call_ms},
     {"pass_us", &LatencyParameters::pass_us},
     {"on_chip_bytes_per_kflop", &LatencyParameters::on_chip_bytes_per_kflop},
-    {"depthwise_share", &LatencyParameters::depthwise_share},
+    {"shortest_sum", &LatencyParameters::shortest_sum},
     {"attention_passes", &LatencyParameters::attention_passes},
     {"exposed_share", &LatencyParameters::exposed_share},
-    {"cpu_stream_share", &LatencyParameters::cpu_stream_share},
-    {"handover_share", &LatencyParameters::handover_share},
 });
+
+/// In place of compute units, for a time that was taken without Core ML and its planner.
+constexpr std::string_view kForced = "ane";
 
 struct Case {
   Case(const char* chip, const char* units, const char* file)
       : model(read_model(file)),
         graph(model.programs.at(0).function()),
-        target{.chip = &chip_named(chip), .units = units_named(units)} {}
+        target{.chip = &chip_named(chip),
+               .units = units_named(units == kForced ? "cpu_and_ne" : units)},
+        is_forced(units == kForced) {}
+
+  double ms(const LatencyParameters& parameters) const {
+    const Forecast result = forecast(graph, target, parameters);
+    if (!is_forced || result.ms_on(Unit::Cpu) == 0) {
+      return result.ms;
+    }
+    double total = LatencyModel(*target.chip, 0, parameters).dispatch_ms();
+    for (const OpForecast& op : result.ops) {
+      total += op.ane_ms;
+    }
+    return total;
+  }
 
   Model model;
   Graph graph;
   Target target;
+  bool is_forced;
 };
 
 void serve(const std::deque<Case>& cases) {
@@ -57,7 +73,7 @@ void serve(const std::deque<Case>& cases) {
       values >> parameters.*field.member;
     }
     for (const Case& one : cases) {
-      std::cout << forecast(one.graph, one.target, parameters).ms << ' ';
+      std::cout << one.ms(parameters) << ' ';
     }
     std::cout << '\n' << std::flush;
   }

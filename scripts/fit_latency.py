@@ -27,12 +27,13 @@ FITTED = ("vision", "static-llama", "lm-head", "m5pro-coreml", "m6-coreml", "m4-
 # How strongly each parameter is drawn to a physically plausible value, which is 1 unless given.
 PULL = 0.002
 PLAUSIBLE = {
+    "phone_stream_share": 0.85,
+    "phone_cache_mb": 10,
     "a14_call_ms": 0.2,
     "on_chip_bytes_per_kflop": 20,
-    "depthwise_share": 0.1,
+    "shortest_sum": 128,
     "attention_passes": 6,
     "exposed_share": 0.1,
-    "handover_share": 0.5,
 }
 
 
@@ -109,7 +110,7 @@ def timings(reference: Path, scratch: Path) -> Iterator[Timing]:
                     "direct" if row["path"] == "direct" else row["group"],
                     f"{row['model']} {row['precision']}",
                     row["chip"].partition(" (")[0],
-                    "cpu_only" if row["compute_units"] == "CPU_ONLY" else "cpu_and_ne",
+                    row["compute_units"].lower(),
                     file,
                     float(row["measured_ms"]),
                 )

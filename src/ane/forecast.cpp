@@ -19,7 +19,10 @@ constexpr double kSpreadOffAne = 3;
 class Forecaster {
  public:
   Forecaster(const Graph& graph, const Target& target, const LatencyParameters& parameters)
-      : graph_(graph), target_(target), model_(*target.chip, parameters) {}
+      : graph_(graph),
+        target_(target),
+        weight_bytes_(weight_bytes(graph.function)),
+        model_(*target.chip, weight_bytes_, parameters) {}
 
   Forecast run() && {
     measure_memory();
@@ -51,6 +54,7 @@ class Forecaster {
 
   const Graph& graph_;
   const Target& target_;
+  const double weight_bytes_;
   const LatencyModel model_;
   Forecast result_;
   /// For each op, the top-level loop or branch that it lies in.
@@ -71,7 +75,7 @@ void Forecaster::measure_memory() {
   for (const ValueId id : graph_.function.body.outputs) {
     outputs += graph_.bytes(id);
   }
-  result_.weight_bytes = whole_bytes(weight_bytes(graph_.function));
+  result_.weight_bytes = whole_bytes(weight_bytes_);
   result_.input_bytes = whole_bytes(inputs);
   result_.state_bytes = whole_bytes(states);
   result_.output_bytes = whole_bytes(outputs);
@@ -172,12 +176,15 @@ void Forecaster::explain(size_t index, bool is_worth_it, const Op* blocker) {
 }
 
 void Forecaster::time_segments() {
-  // Whether each computed value has reached the Neural Engine, and the CPU.
-  std::vector<bool> on_ane(graph_.function.values.size());
-  std::vector<bool> on_cpu(graph_.function.values.size());
+  // The last segment that had each value. The app's inputs start on the CPU, and constants and
+  // states are wherever they are needed.
+  constexpr int kWithApp = -1;
+  constexpr int kEverywhere = -2;
+  std::vector<int> holders(graph_.function.values.size(), kEverywhere);
   for (const ValueId id : graph_.function.inputs) {
-    on_cpu[static_cast<size_t>(id)] = true;
-    on_ane[static_cast<size_t>(id)] = graph_.function[id].type.kind == Type::Kind::State;
+    if (graph_.function[id].type.kind != Type::Kind::State) {
+      holders[static_cast<size_t>(id)] = kWithApp;
+    }
   }
   for (OpForecast& entry : result_.ops) {
     const bool is_ane = entry.unit == Unit::Ane;
@@ -186,20 +193,24 @@ void Forecaster::time_segments() {
           {entry.unit, entry.op->index, 0, 0, is_ane ? model_.dispatch_ms() : 0});
     }
     Segment& segment = result_.segments.back();
-    std::vector<bool>& here = is_ane ? on_ane : on_cpu;
-    const std::vector<bool>& there = is_ane ? on_cpu : on_ane;
+    entry.segment = static_cast<int>(result_.segments.size()) - 1;
+    // Each segment on the Neural Engine is a program of its own, so even a value that goes from one
+    // to the next is handed over.
     for_each_operand(*entry.op, [&](ValueId id) {
-      const auto index = static_cast<size_t>(id);
-      if (there[index] && !here[index]) {
+      int& holder = holders[static_cast<size_t>(id)];
+      if (holder == kEverywhere || holder == entry.segment) {
+        return;
+      }
+      if (is_ane || (holder != kWithApp && result_.segments[holder].unit == Unit::Ane)) {
         segment.overhead_ms += model_.handover_ms(graph_.bytes(id));
-        here[index] = true;
+        holder = entry.segment;
       }
     });
     for (const ValueId id : entry.op->outputs) {
-      here[static_cast<size_t>(id)] = true;
+      holders[static_cast<size_t>(id)] =
+          entry.op->type == "read_state" ? kEverywhere : entry.segment;
     }
     entry.ms = is_ane ? entry.ane_ms : model_.cpu_ms(graph_, *entry.op);
-    entry.segment = static_cast<int>(result_.segments.size()) - 1;
     segment.last = entry.op->index;
     segment.ms += entry.ms;
   }

@@ -1,8 +1,10 @@
 #include "ane/latency.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "ane/weights.h"
+#include "support/text.h"
 
 namespace aneroid {
 namespace {
@@ -16,6 +18,11 @@ constexpr double kChannelsAtOnce = 8;
 constexpr double kInt8Speedup = 1.87;
 /// An M4 took 6 to 10 ms over a million elements.
 constexpr double kTopkMsPerElement = 8e-6;
+/// An A16's CPU took 12 ms over 525 MB of decoded weights, which is this share of its bandwidth.
+constexpr double kPhoneCpuShare = 0.85;
+/// In the same profile, 33.5 MB of caches took 2.8 ms to reach the Neural Engine and 2 ms to pass
+/// between two of its segments, which is this share of the CPU's rate.
+constexpr double kHandoverShare = 0.32;
 constexpr double kCpuOpMs = 0.001;
 /// Portable kernels are scalar loops on one core. Assumed: no timing of them is public.
 constexpr double kHostFlopsPerMs = 2e6;
@@ -31,23 +38,48 @@ bool is_selection(const Op& op) {
   return op.type.starts_with("slice_by") || op.type.starts_with("gather") || op.type == "crop";
 }
 
-/// Whether `op` is a scale, bias or activation that the pass before it applies on its way out.
+bool is_pointwise(const Op& op) {
+  static const std::unordered_set<std::string_view> types = [] {
+    const std::vector<std::string_view> names = split(
+        "abs add batch_norm cast clamped_relu clip dequantize elu erf gelu leaky_relu "
+        "linear_activation maximum minimum mul prelu quantize real_div relu relu6 sigmoid "
+        "sigmoid_hard silu softplus sub tanh thresholded_relu",
+        ' ');
+    return std::unordered_set<std::string_view>(names.begin(), names.end());
+  }();
+  return types.contains(op.type);
+}
+
+/// The tensor of which `id` is a function, element by element: `x` for `x * sigmoid(x + 3)`.
+ValueId pointwise_root(const Graph& graph, ValueId id, int steps = 4) {
+  const Op* op = graph.uses.producer(id);
+  if (op == nullptr || steps == 0 || !is_pointwise(*op)) {
+    return id;
+  }
+  const auto x = op->input("x");
+  const auto y = op->input("y");
+  if (!x || (y && !graph.uses.is_constant(*y) && !graph.uses.is_constant(*x))) {
+    return id;
+  }
+  return pointwise_root(graph, y && graph.uses.is_constant(*x) ? *y : *x, steps - 1);
+}
+
+/// Whether `op` is part of a scale, bias or activation, which the pass before it applies on its way
+/// out, through a table if need be.
 bool is_fused(const Graph& graph, const Op& op) {
-  if (!is_one_of(op, {"relu",    "relu6",        "leaky_relu", "prelu", "clamped_relu", "clip",
-                      "sigmoid", "sigmoid_hard", "silu",       "gelu",  "tanh",         "erf",
-                      "elu",     "batch_norm",   "add",        "sub",   "mul",          "real_div",
-                      "cast",    "quantize",     "dequantize"})) {
+  if (!is_pointwise(op)) {
     return false;
   }
-  int computed = 0;
-  bool is_sole_user = false;
+  std::optional<ValueId> root;
+  bool is_of_one = true;
   for_each_operand(op, [&](ValueId id) {
     if (!graph.uses.is_constant(id)) {
-      ++computed;
-      is_sole_user = graph.uses.producer(id) != nullptr && graph.uses.users(id).size() == 1;
+      const ValueId own = pointwise_root(graph, id);
+      is_of_one = is_of_one && root.value_or(own) == own;
+      root = own;
     }
   });
-  return computed == 1 && is_sole_user;
+  return root && is_of_one && graph.uses.producer(*root) != nullptr;
 }
 
 /// How many times `op` reads its input: for statistics, and then for the result.
@@ -116,11 +148,17 @@ double touched_bytes(const Graph& graph, const Op& op, ValueId id) {
 
 }  // namespace
 
-LatencyModel::LatencyModel(const Chip& chip, const LatencyParameters& parameters)
+LatencyModel::LatencyModel(const Chip& chip, double weight_bytes,
+                           const LatencyParameters& parameters)
     : chip_(chip),
       parameters_(parameters),
       stream_rate_(chip.memory_gbps * 1e6 * (chip.is_phone() ? parameters.phone_stream_share : 1)),
-      on_chip_rate_(chip.ane_tflops * 1e6 * parameters.on_chip_bytes_per_kflop) {}
+      on_chip_rate_(chip.ane_tflops * 1e6 * parameters.on_chip_bytes_per_kflop),
+      cpu_rate_(chip.memory_gbps * 1e6 * (chip.is_phone() ? kPhoneCpuShare : 1)),
+      cached_share_(
+          chip.is_phone()
+              ? std::min(parameters.phone_cache_mb * 1e6 / std::max(weight_bytes, 1.0), 1.0)
+              : 0) {}
 
 double LatencyModel::activation_ms(const Graph& graph, const Op& op, ValueId id) const {
   const double bytes = touched_bytes(graph, op, id) * (is_quantized(graph, id) ? 0.5 : 1);
@@ -131,7 +169,8 @@ double LatencyModel::weight_ms(const Graph& graph, const Op& op, ValueId id) con
   // The first generation streams palettes as they are stored, but expands integers beforehand.
   const bool is_expanded = chip_.generation == 13 && weight_format(graph, op).is_integer;
   const double bytes = is_expanded ? graph.bytes(id) : stored_bytes(graph, id);
-  return std::min(bytes, touched_bytes(graph, op, id)) / stream_rate_;
+  return std::min(bytes, touched_bytes(graph, op, id)) *
+         ((1 - cached_share_) / stream_rate_ + cached_share_ / on_chip_rate_);
 }
 
 double LatencyModel::traffic_ms(const Graph& graph, const Op& op) const {
@@ -152,13 +191,9 @@ double LatencyModel::arithmetic_ms(const Graph& graph, const Op& op) const {
   if (op.type == "topk") {
     return Graph::product(graph.shape(op, "x")) * kTopkMsPerElement;
   }
-  double share = 1;
-  if (op.type == "conv" && graph.integer(op, "groups", 1) > 1) {
-    // The multipliers work across input channels, of which a small group has too few.
-    const double channels =
-        graph.contraction(op) / std::max(Graph::product(graph.shape(op, "weight"), 2), 1.0);
-    share = std::min(parameters_.depthwise_share * std::max(channels, 1.0), 1.0);
-  }
+  // Results leave the multipliers at a fixed rate, so short sums cannot keep them busy.
+  const double length = graph.contraction(op);
+  double share = length > 0 ? std::min(length / parameters_.shortest_sum, 1.0) : 1;
   const auto x = op.input("x");
   if (x && chip_.generation >= 16 && is_quantized(graph, *x) &&
       weight_format(graph, op).is_integer) {
@@ -183,8 +218,7 @@ double LatencyModel::ane_ms(const Graph& graph, const Op& op) const {
 }
 
 double LatencyModel::dispatch_ms() const {
-  return chip_.dispatch_ms * (chip_.is_phone() ? parameters_.phone_dispatch_share : 1) +
-         (chip_.name == "a14" ? parameters_.a14_call_ms : 0);
+  return chip_.dispatch_ms + (chip_.name == "a14" ? parameters_.a14_call_ms : 0);
 }
 
 double LatencyModel::cpu_ms(const Graph& graph, const Op& op) const {
@@ -200,18 +234,18 @@ double LatencyModel::cpu_ms(const Graph& graph, const Op& op) const {
   const bool is_half =
       !op.outputs.empty() && graph.function[op.outputs[0]].type.dtype == DType::F16;
   const double arithmetic = product_flops(graph, op) / (chip_.cpu_tflops * (is_half ? 1e9 : 0.5e9));
-  return kCpuOpMs + std::max(arithmetic, bytes / (stream_rate_ * parameters_.cpu_stream_share));
+  return kCpuOpMs + std::max(arithmetic, bytes / cpu_rate_);
 }
 
 double LatencyModel::handover_ms(double bytes) const {
-  return bytes / (stream_rate_ * parameters_.handover_share);
+  return bytes / (cpu_rate_ * kHandoverShare);
 }
 
 double LatencyModel::conversion_ms(double elements, DType from, DType to) const {
   const double bytes = elements * (bits_of(from) + bits_of(to)) / 8;
   // Only this conversion has a vectorised path; the others go element by element.
   const bool is_fast = from == DType::F16 && to == DType::F32;
-  return bytes / (is_fast ? stream_rate_ * parameters_.cpu_stream_share : kHostBytesPerMs);
+  return bytes / (is_fast ? cpu_rate_ : kHostBytesPerMs);
 }
 
 double LatencyModel::host_kernel_ms(double bytes, double flops) const {

@@ -9,31 +9,29 @@ namespace aneroid {
 /// scripts/fit_latency.py prints.
 struct LatencyParameters {
   /// The share of a phone's nominal memory bandwidth at which weights stream.
-  double phone_stream_share = 0.85;
-  /// A phone's shortest call, as a share of that of the Mac of its generation.
-  double phone_dispatch_share = 1;
+  double phone_stream_share = 0.871;
+  /// How much of a model's weights a phone's system cache holds from one call to the next.
+  double phone_cache_mb = 14.9;
   /// What each call takes besides on the A14, whose timings all have such a floor.
-  double a14_call_ms = 0.2;
+  double a14_call_ms = 0.1;
   /// The fixed cost of one pass of the Neural Engine over its data.
-  double pass_us = 1;
+  double pass_us = 0.985;
   /// Activation bytes moved on chip per thousand operations of peak arithmetic.
-  double on_chip_bytes_per_kflop = 20;
-  /// The share of the peak rate that a depthwise convolution reaches.
-  double depthwise_share = 0.1;
+  double on_chip_bytes_per_kflop = 56.8;
+  /// A product that sums fewer terms than this, as a depthwise convolution does, takes as long.
+  double shortest_sum = 362;
   /// How many times fused attention moves its scores.
-  double attention_passes = 8;
+  double attention_passes = 12.7;
   /// The share of the shorter of an op's arithmetic and its traffic that the longer does not hide.
-  double exposed_share = 0.1;
-  /// The CPU's streaming rate, as a share of the Neural Engine's.
-  double cpu_stream_share = 1;
-  /// The rate at which tensors are handed between units, as a share of the same.
-  double handover_share = 0.5;
+  double exposed_share = 0.103;
 };
 
 /// Times on one chip for warm, back-to-back calls, from the bytes moved and the arithmetic done.
 class LatencyModel {
  public:
-  explicit LatencyModel(const Chip& chip, const LatencyParameters& parameters = {});
+  /// `weight_bytes` are those of the whole program.
+  explicit LatencyModel(const Chip& chip, double weight_bytes = 0,
+                        const LatencyParameters& parameters = {});
 
   /// The time of `op` on the Neural Engine. It is 0 for an op that folds into its neighbour.
   double ane_ms(const Graph& graph, const Op& op) const;
@@ -62,6 +60,9 @@ class LatencyModel {
   /// In bytes per millisecond.
   double stream_rate_;
   double on_chip_rate_;
+  double cpu_rate_;
+  /// The share of the weights that comes from the system cache.
+  double cached_share_;
 };
 
 }  // namespace aneroid

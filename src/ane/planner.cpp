@@ -88,6 +88,9 @@ PlannerCost own_cost(const Graph& graph, const Op& op) {
     return priced(elements("x") + elements("y"),
                   op.type == "mul" ? Rates{21.5, 5.7511} : Rates{17.990, 10.561});
   }
+  if (is_one_of(op, {"layer_norm", "batch_norm"}) && !op.outputs.empty()) {
+    return priced(2 * graph.bytes(op.outputs[0]), kBytes);
+  }
   if (op.type == "relu") {
     return priced(results, {25, 25});
   }

@@ -10,7 +10,8 @@
 namespace aneroid {
 namespace {
 
-Forecast on(const Model& model, std::string_view chip, ComputeUnits units = ComputeUnits::CpuAndNe) {
+Forecast on(const Model& model, std::string_view chip,
+            ComputeUnits units = ComputeUnits::CpuAndNe) {
   return forecast(model.programs[0].function(), {.chip = &chip_named(chip), .units = units});
 }
 
@@ -19,7 +20,9 @@ Model convolutions(int count, int channels, int size, std::string_view tail = ""
   const std::string type = fmt::format("fp16[1, {0}, {1}, {1}]", channels, size);
   std::string body;
   for (int i = 1; i <= count; ++i) {
-    body += fmt::format("{0} v{1} = conv(x = v{2}, weight = fp16[{3}, {3}, 3, 3](?), pad_type: 'same');", type, i, i - 1, channels);
+    body += fmt::format(
+        "{0} v{1} = conv(x = v{2}, weight = fp16[{3}, {3}, 3, 3](?), pad_type: 'same');", type, i,
+        i - 1, channels);
   }
   return sketch(type + " v0", body + std::string(tail), fmt::format("v{}", count));
 }
@@ -72,7 +75,10 @@ TEST(Forecast, OneSmallConvolutionStaysOnTheCpuAndFourDoNot) {
 }
 
 TEST(Forecast, TellsDraggedFromUnsupported) {
-  const Model model = convolutions(4, 64, 32, "fp16[1, 64, 32, 32] t = tan(x = v4); fp16[1, 64, 32, 32] s = sigmoid(x = t); fp16[1, 64, 32, 32] c = conv(x = s, weight = fp16[64, 64, 1, 1](?));");
+  const Model model =
+      convolutions(4, 64, 32,
+                   "fp16[1, 64, 32, 32] t = tan(x = v4); fp16[1, 64, 32, 32] s = sigmoid(x = t); "
+                   "fp16[1, 64, 32, 32] c = conv(x = s, weight = fp16[64, 64, 1, 1](?));");
   const Forecast result = on(model, "m4");
   EXPECT_EQ(result.ops[4].placement, Placement::Unsupported);
   EXPECT_EQ(result.ops[6].reason, "dragged along by op 4 (tan)");
@@ -82,13 +88,15 @@ TEST(Forecast, TellsDraggedFromUnsupported) {
 }
 
 TEST(Forecast, SaysThatTheGpuIsNotModelled) {
-  EXPECT_THAT(on(convolutions(4, 64, 32), "m4", ComputeUnits::All).caveats, testing::Contains(testing::HasSubstr("GPU placement is not modelled")));
+  EXPECT_THAT(on(convolutions(4, 64, 32), "m4", ComputeUnits::All).caveats,
+              testing::Contains(testing::HasSubstr("GPU placement is not modelled")));
 }
 
 TEST(Forecast, RangeHoldsPublishedTimes) {
   // From 751K/Apple-Neural-Engine-Microarchitecture-Study-M6.
   const Model model = convolutions(8, 256, 64);
-  for (const auto& [units, ms] : {std::pair{ComputeUnits::CpuAndNe, 2.48}, {ComputeUnits::CpuOnly, 9.91}}) {
+  for (const auto& [units, ms] :
+       {std::pair{ComputeUnits::CpuAndNe, 2.48}, {ComputeUnits::CpuOnly, 9.91}}) {
     const Forecast result = on(model, "m4", units);
     EXPECT_LT(result.ms_low, ms);
     EXPECT_GT(result.ms_high, ms);

@@ -36,11 +36,13 @@ inline std::string expand_sketch(std::string_view sketch) {
   std::string text;
   for (size_t at = 0; at < sketch.size(); ++at) {
     if (sketch.substr(at).starts_with(": ")) {
-      const size_t end = sketch[at + 2] == '[' ? sketch.find(']', at) + 1 : sketch.find_first_of(",)", at);
+      const size_t end =
+          sketch[at + 2] == '[' ? sketch.find(']', at) + 1 : sketch.find_first_of(",)", at);
       text += " = " + sketched_literal(sketch.substr(at + 2, end - at - 2));
       at = end - 1;
     } else if (sketch.substr(at).starts_with("(?)")) {
-      text += fmt::format(R"((BLOBFILE(path = string("@model_path/w"), offset = uint64({}))))", 64 * at);
+      text += fmt::format(R"((BLOBFILE(path = string("@model_path/w"), offset = uint64({}))))",
+                          64 * at);
       at += 2;
     } else if (sketch[at] == '[' && at > 0 && std::isalnum(sketch[at - 1]) != 0) {
       const size_t end = sketch.find(']', at);
@@ -57,7 +59,8 @@ inline std::string expand_sketch(std::string_view sketch) {
 /// A model of one function, from its inputs and its statements in the shorthand.
 inline Model sketch(std::string_view inputs, std::string_view body, std::string_view outputs = "y",
                     std::string_view opset = "ios18") {
-  const std::string text = fmt::format("program(1.3) {{ func main<{}>({}) {{ {} }} -> ({}); }}", opset, inputs, body, outputs);
+  const std::string text = fmt::format("program(1.3) {{ func main<{}>({}) {{ {} }} -> ({}); }}",
+                                       opset, inputs, body, outputs);
   return {.path = "sketch", .format = "mil", .programs = {coreml::parse_mil(expand_sketch(text))}};
 }
 

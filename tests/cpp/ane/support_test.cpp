@@ -29,7 +29,8 @@ TEST(Support, ExtentsDependOnTheGeneration) {
 
 TEST(Support, ProductsHaveALongestSum) {
   const auto linear = [](int inputs) {
-    return sketch(fmt::format("fp16[1, {}] x", inputs), fmt::format("fp16[1, 8] y = linear(x = x, weight = fp16[8, {}](?));", inputs));
+    return sketch(fmt::format("fp16[1, {}] x", inputs),
+                  fmt::format("fp16[1, 8] y = linear(x = x, weight = fp16[8, {}](?));", inputs));
   };
   EXPECT_EQ(verdict(linear(16384), "m3max").runs, true);
   EXPECT_EQ(verdict(linear(16512), "m3max").runs, false);
@@ -39,7 +40,11 @@ TEST(Support, ProductsHaveALongestSum) {
 
 TEST(Support, KernelsHaveALargestSize) {
   const auto runs = [](std::string_view kernel) {
-    return verdict(sketch("fp16[1, 8, 64, 64] x", fmt::format("fp16[1, 8, 64, 64] y = conv(x = x, weight = fp16[8, 8, {}](?), pad_type: 'same');", kernel))).runs;
+    return verdict(sketch("fp16[1, 8, 64, 64] x",
+                          fmt::format("fp16[1, 8, 64, 64] y = conv(x = x, weight = fp16[8, 8, "
+                                      "{}](?), pad_type: 'same');",
+                                      kernel)))
+        .runs;
   };
   for (const auto* kernel : {"1, 15", "31, 1", "16, 16"}) {
     EXPECT_EQ(runs(kernel), true) << kernel;
@@ -68,7 +73,8 @@ TEST(Target, NamesChipsProductsAndReleases) {
   EXPECT_EQ(os_named("macos15"), 18);
   EXPECT_EQ(os_named("ios17.4"), 17);
   EXPECT_EQ(os_name(18, chip_named("m1")), "macos15");
-  EXPECT_THAT([] { chip_named("a17"); }, testing::ThrowsMessage<Error>(testing::HasSubstr("a17pro")));
+  EXPECT_THAT([] { chip_named("a17"); },
+              testing::ThrowsMessage<Error>(testing::HasSubstr("a17pro")));
   EXPECT_THROW(os_named("ios20"), Error);
   EXPECT_THROW(units_named("gpu"), Error);
 }

@@ -14,7 +14,8 @@ Type matrix(DType dtype) {
 }
 
 TEST(OutputMismatch, ComparesRankAndSize) {
-  EXPECT_TRUE(finds("output-mismatch", relu(matrix(F16), {F16, {5}}), "as [5, 5], but method `forward` has room for [5]"));
+  EXPECT_TRUE(finds("output-mismatch", relu(matrix(F16), {F16, {5}}),
+                    "as [5, 5], but method `forward` has room for [5]"));
   EXPECT_TRUE(finds("output-mismatch", relu(matrix(F16), {F16, {25}}), "[25]"));
   EXPECT_TRUE(finds("output-mismatch", relu(matrix(F16), {F16, {5, 6}}), "[5, 6]"));
   EXPECT_TRUE(finds("output-mismatch", relu(matrix(F16), {F16, {}}), "room for []"));
@@ -36,7 +37,8 @@ TEST(OutputMismatch, LetsABoundedTensorShrink) {
 }
 
 TEST(OutputMismatch, WarnsOnlyOfFloatIntoInteger) {
-  EXPECT_EQ(findings("output-mismatch", relu(matrix(F16), matrix(I64))).at(0).severity, Severity::Warning);
+  EXPECT_EQ(findings("output-mismatch", relu(matrix(F16), matrix(I64))).at(0).severity,
+            Severity::Warning);
   EXPECT_TRUE(spares("output-mismatch", relu(matrix(F16), matrix(F32))));
   EXPECT_TRUE(spares("output-mismatch", relu(matrix(F16), matrix(Bool))));
 }
@@ -99,7 +101,8 @@ TEST(ManyPartitions, IsSaidOnceForAMethod) {
 
 TEST(NarrowIo, FindsALastAxisOfOne) {
   const auto conv = [](std::string_view sizes) {
-    return sketch(fmt::format("fp16[1, 512, {}] x", sizes),
+    return sketch(
+        fmt::format("fp16[1, 512, {}] x", sizes),
         fmt::format("fp16[1, 512, {}] y = conv(x = x, weight = fp16[512, 512, 1, 1](?));", sizes));
   };
   EXPECT_TRUE(finds("narrow-io", conv("1024, 1"), "padded"));

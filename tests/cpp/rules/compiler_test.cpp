@@ -4,7 +4,8 @@ namespace aneroid {
 namespace {
 
 Model with_weights(int rows) {
-  return sketch("fp16[1, 16384] x", fmt::format("fp16[1, {0}] y = linear(x = x, weight = fp16[{0}, 16384](?));", rows));
+  return sketch("fp16[1, 16384] x",
+                fmt::format("fp16[1, {0}] y = linear(x = x, weight = fp16[{0}, 16384](?));", rows));
 }
 
 TEST(WeightsSize, HasALimitForPhonesAndOneForAll) {
@@ -17,9 +18,11 @@ TEST(WeightsSize, HasALimitForPhonesAndOneForAll) {
 
 TEST(LongAttention, NeedsTwoLargeOpsOrVeryManyKeys) {
   const auto attention = [](int keys, int head) {
-    return sketch(fmt::format("fp16[1, 1, {1}] q, fp16[1, {0}, {1}] k", keys, head), fmt::format(R"(
+    return sketch(fmt::format("fp16[1, 1, {1}] q, fp16[1, {0}, {1}] k", keys, head),
+                  fmt::format(R"(
       fp16[1, 1, {0}] a = scaled_dot_product_attention(query = q, key = k, value = k);
-      fp16[1, 1, {0}] y = scaled_dot_product_attention(query = a, key = k, value = k);)", head));
+      fp16[1, 1, {0}] y = scaled_dot_product_attention(query = a, key = k, value = k);)",
+                              head));
   };
   EXPECT_TRUE(finds("long-attention", attention(4096, 512), "Two such ops"));
   EXPECT_TRUE(finds("long-attention", attention(32768, 64), "32768 keys"));
@@ -29,7 +32,8 @@ TEST(LongAttention, NeedsTwoLargeOpsOrVeryManyKeys) {
 TEST(SlowCompile, SparesAPatchEmbedding) {
   const auto conv = [](int stride, int size) {
     return sketch("fp16[1, 64, 32, 32] x", fmt::format(R"(
-      fp16[1, 64, {1}, {1}] y = conv(x = x, weight = fp16[64, 64, 16, 16](?), strides: [{0}, {0}]);)", stride, size));
+      fp16[1, 64, {1}, {1}] y = conv(x = x, weight = fp16[64, 64, 16, 16](?), strides: [{0}, {0}]);)",
+                                                       stride, size));
   };
   EXPECT_TRUE(finds("slow-compile", conv(1, 17), "16x16"));
   EXPECT_TRUE(spares("slow-compile", conv(16, 2)));
@@ -40,10 +44,13 @@ TEST(SlowCompile, KnowsWhichChipsWereSlow) {
   std::string chain = "fp16[1, 64, 64, 64] v0 = relu(x = x);";
   std::string branches = "v1";
   for (int i = 1; i <= 400; ++i) {
-    chain += fmt::format("fp16[1, 64, 64, 64] v{} = conv(x = v{}, weight = fp16[64, 64, 1, 1](?));", i, i - 1);
+    chain += fmt::format("fp16[1, 64, 64, 64] v{} = conv(x = v{}, weight = fp16[64, 64, 1, 1](?));",
+                         i, i - 1);
     branches += i > 1 && i <= 12 ? fmt::format(", v{}", i) : "";
   }
-  const Model model = sketch("fp16[1, 64, 64, 64] x", fmt::format("{} fp16[1, 768, 64, 64] y = concat(values = ({}), axis: 1);", chain, branches));
+  const Model model = sketch(
+      "fp16[1, 64, 64, 64] x",
+      fmt::format("{} fp16[1, 768, 64, 64] y = concat(values = ({}), axis: 1);", chain, branches));
   EXPECT_TRUE(finds("slow-compile", model, "M6", on("m6")));
   EXPECT_TRUE(finds("slow-compile", model, "12 branches", on("m1")));
   EXPECT_TRUE(spares("slow-compile", model, on("m4")));
@@ -55,7 +62,8 @@ TEST(SplitInputs, NeedsPiecesOfOneTensor) {
       fp16[1, 8] a, fp16[1, 8] b = split(x = x, num_splits: 2, axis: 1);
       fp16[1, 4] p = linear(x = a, weight = fp16[4, 8](?));
       fp16[1, 4] q = linear(x = {}, weight = fp16[4, 8](?));
-      fp16[1, 4] y = add(x = p, y = q);)", second));
+      fp16[1, 4] y = add(x = p, y = q);)",
+                                                                 second));
   };
   EXPECT_TRUE(finds("split-inputs", sum("b"), "memory"));
   EXPECT_TRUE(spares("split-inputs", sum("other")));
@@ -69,7 +77,8 @@ TEST(DilatedWidth, CountsThePadding) {
   EXPECT_TRUE(spares("dilated-width", model, on("m4")));
 }
 
-Model flexible(std::string_view op, const std::vector<Shape>& shapes, const std::vector<SizeRange>& ranges = {}) {
+Model flexible(std::string_view op, const std::vector<Shape>& shapes,
+               const std::vector<SizeRange>& ranges = {}) {
   Model model = sketch("fp16[?, 8] x", fmt::format("fp16[?, 8] y = {};", op));
   Feature& input = model.programs[0].function().signature.inputs[0];
   input.enumerated = shapes;
@@ -80,9 +89,11 @@ Model flexible(std::string_view op, const std::vector<Shape>& shapes, const std:
 TEST(FlexibleShapes, SparesAFewEnumeratedShapes) {
   const std::vector<Shape> few{{1, 8}, {3, 8}};
   EXPECT_TRUE(spares("flexible-shapes", flexible("relu(x = x)", few)));
-  EXPECT_TRUE(finds("flexible-shapes", flexible("layer_norm(x = x, axes: [1])", few), "layer_norm"));
+  EXPECT_TRUE(
+      finds("flexible-shapes", flexible("layer_norm(x = x, axes: [1])", few), "layer_norm"));
   EXPECT_TRUE(finds("flexible-shapes", flexible("relu(x = x)", {}, {{1, 4}, {8, 8}}), "17.4"));
-  EXPECT_TRUE(finds("flexible-shapes", flexible("relu(x = x)", std::vector<Shape>(129, {1, 8})), "129"));
+  EXPECT_TRUE(
+      finds("flexible-shapes", flexible("relu(x = x)", std::vector<Shape>(129, {1, 8})), "129"));
 }
 
 }  // namespace

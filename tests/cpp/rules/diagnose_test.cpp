@@ -1,8 +1,8 @@
 #include <set>
 
 #include "ops/registry.h"
-#include "support/error.h"
 #include "rules/harness.h"
+#include "support/error.h"
 
 namespace aneroid {
 namespace {
@@ -37,13 +37,16 @@ TEST(Diagnose, GroupsByCauseAndPutsTheWorstFirst) {
 
 TEST(Diagnose, SilencesRulesAndSuggestsForASlip) {
   const Model model = troubled();
-  EXPECT_THAT(ids(diagnose(model, {.silenced = {"wrong-type", "extent-limit"}})), ElementsAre("softplus-overflow"));
-  EXPECT_THAT([&] { diagnose(model, {.silenced = {"extent-limt"}}); }, ThrowsMessage<Error>(HasSubstr("extent-limit")));
+  EXPECT_THAT(ids(diagnose(model, {.silenced = {"wrong-type", "extent-limit"}})),
+              ElementsAre("softplus-overflow"));
+  EXPECT_THAT([&] { diagnose(model, {.silenced = {"extent-limt"}}); },
+              ThrowsMessage<Error>(HasSubstr("extent-limit")));
 }
 
 TEST(Diagnose, TakesTheUnitsFromThePteUnlessGiven) {
   const Type type{DType::F16, {4}};
-  Model model = hosted(sketch("fp16[4] x", "fp16[4] y = relu(x = x);", "y", "ios16"), {type}, {type});
+  Model model =
+      hosted(sketch("fp16[4] x", "fp16[4] y = relu(x = x);", "y", "ios16"), {type}, {type});
   model.host->methods[0].delegates[0].compile_specs = {{"compute_units", "cpu_and_gpu"}};
   const Target target = diagnose(model).functions.at(0).target;
   EXPECT_EQ(target.units, ComputeUnits::CpuAndGpu);
@@ -53,7 +56,8 @@ TEST(Diagnose, TakesTheUnitsFromThePteUnlessGiven) {
 
 TEST(Diagnose, ChargesAMethodForItsConversionsAndKernels) {
   const Shape shape{1024, 1024};
-  Model model = hosted(sketch("fp16[1024, 1024] x", "fp16[1024, 1024] y = relu(x = x);"), {{DType::F32, shape}}, {{DType::F16, shape}});
+  Model model = hosted(sketch("fp16[1024, 1024] x", "fp16[1024, 1024] y = relu(x = x);"),
+                       {{DType::F32, shape}}, {{DType::F16, shape}});
   model.host->methods[0].instructions.push_back({.arguments = {1, 0, 0}, .kernel = "aten::abs"});
   const Diagnosis diagnosis = diagnose(model);
   const MethodForecast& method = diagnosis.methods.at(0);

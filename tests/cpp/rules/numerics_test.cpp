@@ -8,7 +8,9 @@ TEST(SoftplusOverflow, CountsWhereverTheOpIsEligible) {
   EXPECT_TRUE(finds("softplus-overflow", model, "10.4"));
   EXPECT_TRUE(spares("softplus-overflow", model, {.units = kCpuOnly}));
   EXPECT_TRUE(spares("softplus-overflow", sketch("fp32[4] x", "fp32[4] y = softplus(x = x);")));
-  EXPECT_TRUE(spares("softplus-overflow", sketch("fp16[4] x", "fp16[4] m = minimum(x = x, y: 10.0); fp16[4] y = softplus(x = m);")));
+  EXPECT_TRUE(spares(
+      "softplus-overflow",
+      sketch("fp16[4] x", "fp16[4] m = minimum(x = x, y: 10.0); fp16[4] y = softplus(x = m);")));
 }
 
 TEST(LogsumexpOverflow, SparesAShiftedSum) {
@@ -16,7 +18,8 @@ TEST(LogsumexpOverflow, SparesAShiftedSum) {
     return sketch("fp16[2, 32] x", fmt::format(R"(
       fp16[2, 1] most = reduce_max(x = x, axes: [1], keep_dims: true);
       fp16[2, 32] shifted = sub(x = x, y = most);
-      fp16[2, 1] y = reduce_log_sum_exp(x = {}, axes: [1], keep_dims: true);)", of));
+      fp16[2, 1] y = reduce_log_sum_exp(x = {}, axes: [1], keep_dims: true);)",
+                                               of));
   };
   // The report has the cliff at 7.63 for 32 terms.
   EXPECT_TRUE(finds("logsumexp-overflow", sum("x"), "above 7.6"));
@@ -25,7 +28,8 @@ TEST(LogsumexpOverflow, SparesAShiftedSum) {
 
 TEST(LogOfSoftmax, NeedsFp16) {
   const auto log = [](std::string_view dtype) {
-    return sketch(fmt::format("{}[8] x", dtype), fmt::format("{0}[8] p = softmax(x = x); {0}[8] y = log(x = p);", dtype));
+    return sketch(fmt::format("{}[8] x", dtype),
+                  fmt::format("{0}[8] p = softmax(x = x); {0}[8] y = log(x = p);", dtype));
   };
   EXPECT_TRUE(finds("log-of-softmax", log("fp16"), "minus infinity"));
   EXPECT_TRUE(spares("log-of-softmax", log("fp32")));
@@ -36,7 +40,8 @@ TEST(SquareOverflow, KnowsEachSpellingOfASquare) {
     return sketch("fp16[8] x", fmt::format(R"(
       fp16[8] small = mul(x = x, y: 0.01);
       fp16[8] s = {};
-      fp16[1] y = reduce_mean(x = s, axes: [0], keep_dims: true);)", square));
+      fp16[1] y = reduce_mean(x = s, axes: [0], keep_dims: true);)",
+                                           square));
   };
   for (const auto* square : {"square(x = x)", "mul(x = x, y = x)", "pow(x = x, y: 2.0)"}) {
     EXPECT_TRUE(finds("square-overflow", mean(square), "256"));
@@ -50,7 +55,8 @@ TEST(InfiniteMask, FollowsTheMaskToTheSoftmax) {
     return sketch("fp16[2, 2] x, bool[2, 2] keep", fmt::format(R"(
       fp16[2, 2] mask = select(cond = keep, a: 0.0, b: {});
       fp16[2, 2] scores = add(x = x, y = mask);
-      fp16[2, 2] y = softmax(x = scores);)", fill));
+      fp16[2, 2] y = softmax(x = scores);)",
+                                                               fill));
   };
   EXPECT_TRUE(finds("infinite-mask", masked("-inf"), "minus infinity"));
   EXPECT_TRUE(finds("infinite-mask", masked("-65504.0"), "minus infinity"));
@@ -58,7 +64,8 @@ TEST(InfiniteMask, FollowsTheMaskToTheSoftmax) {
 }
 
 TEST(SliceSaturation, SparesChipsKnownToBeExact) {
-  const Model model = sketch("fp16[2, 8] x", "fp16[2, 4] y = slice_by_size(x = x, begin: [0, 4], size: [2, 4]);");
+  const Model model =
+      sketch("fp16[2, 8] x", "fp16[2, 4] y = slice_by_size(x = x, begin: [0, 4], size: [2, 4]);");
   EXPECT_TRUE(finds("slice-saturation", model, "4094", on("m2")));
   EXPECT_TRUE(spares("slice-saturation", model, on("m4")));
 }

@@ -8,40 +8,53 @@ Model between_convolutions(std::string_view middle) {
   return sketch("fp16[1, 256, 64, 64] x, int32[1] position", fmt::format(R"(
     fp16[1, 256, 64, 64] a = conv(x = x, weight = fp16[256, 256, 3, 3](?), pad_type: 'same');
     {}
-    fp16[1, 256, 64, 64] y = conv(x = a, weight = fp16[256, 256, 3, 3](?), pad_type: 'same');)", middle));
+    fp16[1, 256, 64, 64] y = conv(x = a, weight = fp16[256, 256, 3, 3](?), pad_type: 'same');)",
+                                                                         middle));
 }
 
 Model head(int outputs) {
-  return sketch("fp16[1, 2048] x", fmt::format("fp16[1, {0}] y = linear(x = x, weight = fp16[{0}, 2048](?));", outputs));
+  return sketch(
+      "fp16[1, 2048] x",
+      fmt::format("fp16[1, {0}] y = linear(x = x, weight = fp16[{0}, 2048](?));", outputs));
 }
 
 TEST(ExtentLimit, GivesTheValueAndTheLimit) {
-  EXPECT_TRUE(finds("extent-limit", head(128256), "has 128256 outputs; the Neural Engine takes at most 65536"));
+  EXPECT_TRUE(finds("extent-limit", head(128256),
+                    "has 128256 outputs; the Neural Engine takes at most 65536"));
   EXPECT_TRUE(spares("extent-limit", head(65536)));
   EXPECT_TRUE(spares("extent-limit", head(128256), {.units = kCpuOnly}));
 }
 
 TEST(RuntimeSlice, IsANoteAtTheStart) {
-  constexpr std::string_view kSlice = "fp16[4] row = slice_by_size(x = fp16[64](?), begin = position, size: [4]);";
+  constexpr std::string_view kSlice =
+      "fp16[4] row = slice_by_size(x = fp16[64](?), begin = position, size: [4]);";
   Model model = between_convolutions(kSlice);
   EXPECT_TRUE(finds("runtime-slice", model, "1 interruption"));
   EXPECT_EQ(findings("runtime-slice", model).at(0).severity, Severity::Warning);
   std::vector<Op>& ops = model.programs[0].function().body.ops;
   std::swap(ops[0], ops[1]);
   EXPECT_EQ(findings("runtime-slice", model).at(0).severity, Severity::Note);
-  EXPECT_TRUE(spares("runtime-slice", between_convolutions("fp16[4] row = slice_by_size(x = fp16[64](?), begin: [3], size: [4]);")));
+  EXPECT_TRUE(spares("runtime-slice",
+                     between_convolutions(
+                         "fp16[4] row = slice_by_size(x = fp16[64](?), begin: [3], size: [4]);")));
 }
 
 Model compressed(std::string_view decoder) {
-  return sketch("fp16[1024, 2048] x", fmt::format("fp16[4096, 2048] w = {}; fp16[1024, 4096] y = linear(x = x, weight = w);", decoder));
+  return sketch(
+      "fp16[1024, 2048] x",
+      fmt::format("fp16[4096, 2048] w = {}; fp16[1024, 4096] y = linear(x = x, weight = w);",
+                  decoder));
 }
 
 Model scaled(std::string_view scales) {
-  return compressed(fmt::format("constexpr_blockwise_shift_scale(data = int4[4096, 2048](?), scale = fp16[{}](?))", scales));
+  return compressed(fmt::format(
+      "constexpr_blockwise_shift_scale(data = int4[4096, 2048](?), scale = fp16[{}](?))", scales));
 }
 
 Model palettized(std::string_view palettes) {
-  return compressed(fmt::format("constexpr_lut_to_dense(indices = uint4[4096, 2048](?), lut = fp16[{}, 16, 1](?))", palettes));
+  return compressed(fmt::format(
+      "constexpr_lut_to_dense(indices = uint4[4096, 2048](?), lut = fp16[{}, 16, 1](?))",
+      palettes));
 }
 
 TEST(BlockScales, SparesScalesPerChannel) {
@@ -63,13 +76,17 @@ TEST(Detours, EachObstacleHasItsRule) {
     std::string_view words;
   };
   for (const Case& one : {
-      Case{"cpu-only-op", "fp16[1, 256, 64, 64] m = cumsum(x = a, axis: 1);", "no cumsum"},
-      Case{"int32-ops", "int32[1] m = add(x = position, y: 1);", "int32"},
-      Case{"fp32-ops", "fp32[4] m = relu(x = fp32[4](?));", "fp32"},
-      Case{"runtime-gather", "fp16[1] m = gather(x = fp16[9](?), indices = position);", "indices"},
-      Case{"kernel-size", "fp16[1, 8, 64, 49] m = conv(x = a, weight = fp16[8, 256, 1, 16](?));", "1x16"},
-      Case{"dynamic-shape", "fp16[?] f = fill(shape = position, value: 1.0); fp16[?] m = relu(x = f);", "run time"},
-  }) {
+           Case{"cpu-only-op", "fp16[1, 256, 64, 64] m = cumsum(x = a, axis: 1);", "no cumsum"},
+           Case{"int32-ops", "int32[1] m = add(x = position, y: 1);", "int32"},
+           Case{"fp32-ops", "fp32[4] m = relu(x = fp32[4](?));", "fp32"},
+           Case{"runtime-gather", "fp16[1] m = gather(x = fp16[9](?), indices = position);",
+                "indices"},
+           Case{"kernel-size",
+                "fp16[1, 8, 64, 49] m = conv(x = a, weight = fp16[8, 256, 1, 16](?));", "1x16"},
+           Case{"dynamic-shape",
+                "fp16[?] f = fill(shape = position, value: 1.0); fp16[?] m = relu(x = f);",
+                "run time"},
+       }) {
     EXPECT_TRUE(finds(one.rule, between_convolutions(one.op), one.words)) << one.rule;
     EXPECT_TRUE(spares(one.rule, between_convolutions("fp16[1, 256, 64, 64] m = tanh(x = a);")));
   }
@@ -81,7 +98,10 @@ TEST(Detours, AreNotWorthAFindingInATinyModel) {
 
 TEST(SlowTopk, CostsMilliseconds) {
   const auto topk = [](std::string_view of, int size) {
-    return between_convolutions(fmt::format("fp16[1, 256, {1}, 4] v, uint16[1, 256, {1}, 4] i = topk(x = {0}, k: 4, axis: 3, output_indices_dtype: 'uint16');", of, size));
+    return between_convolutions(
+        fmt::format("fp16[1, 256, {1}, 4] v, uint16[1, 256, {1}, 4] i = topk(x = {0}, k: 4, axis: "
+                    "3, output_indices_dtype: 'uint16');",
+                    of, size));
   };
   EXPECT_TRUE(finds("slow-topk", topk("a", 64), "about 8.4 ms"));
   EXPECT_TRUE(spares("slow-topk", topk("fp16[1, 256, 1, 8](?)", 1)));
@@ -95,7 +115,10 @@ TEST(WeightStride, FindsTheReportedProjection) {
 
 TEST(AwkwardStride, AllowsTwosAndThrees) {
   const auto strided = [](int stride, int size) {
-    return between_convolutions(fmt::format("fp16[1, 8, {1}, {1}] m = conv(x = a, weight = fp16[8, 256, 1, 1](?), strides: [{0}, {0}]);", stride, size));
+    return between_convolutions(
+        fmt::format("fp16[1, 8, {1}, {1}] m = conv(x = a, weight = fp16[8, 256, 1, 1](?), strides: "
+                    "[{0}, {0}]);",
+                    stride, size));
   };
   EXPECT_TRUE(finds("awkward-stride", strided(5, 13), "[5, 5]"));
   EXPECT_TRUE(spares("awkward-stride", strided(6, 11)));
@@ -107,7 +130,8 @@ TEST(TiledHeads, NeedsAttention) {
       fp16[1, 256, 1, 64, 64] k = expand_dims(x = a, axes: [2]);
       fp16[1, 256, 2, 64, 64] t = tile(x = k, reps: [1, 1, 2, 1, 1]);
       fp16[1, 512, 64, 64] r = reshape(x = t, shape: [1, 512, 64, 64]);
-      fp16[1, 512, 64, 64] m = {}(x = r, y = r);)", use));
+      fp16[1, 512, 64, 64] m = {}(x = r, y = r);)",
+                                            use));
   };
   EXPECT_TRUE(finds("tiled-heads", repeated("matmul"), "[1, 256, 2, 64, 64]"));
   EXPECT_TRUE(spares("tiled-heads", repeated("add")));

@@ -1,5 +1,5 @@
-#include "rules/state/stacked_cache.h"
 #include "rules/harness.h"
+#include "rules/state/stacked_cache.h"
 
 namespace aneroid {
 namespace {
@@ -8,11 +8,14 @@ using testing::ElementsAre;
 using testing::Field;
 
 Model accumulator(int width, std::string_view output = "y", std::string_view dtype = "fp16") {
-  return sketch(fmt::format("{1}[2, {0}] x, state<{1}[2, {0}]> total", width, dtype), fmt::format(R"(
+  return sketch(fmt::format("{1}[2, {0}] x, state<{1}[2, {0}]> total", width, dtype),
+                fmt::format(R"(
     {1}[2, {0}] old = read_state(input = total);
     {1}[2, {0}] sum = add(x = old, y = x);
     write_state(input = total, data = sum);
-    {1}[2, {0}] y = relu(x = sum);)", width, dtype), output);
+    {1}[2, {0}] y = relu(x = sum);)",
+                            width, dtype),
+                output);
 }
 
 TEST(NarrowState, FollowsTheReportedWidths) {
@@ -37,15 +40,18 @@ TEST(UnsharedState, NeedsTwoDelegates) {
   const Type type{DType::F16, {2, 32}};
   const Model one = hosted(accumulator(32), {type}, {type}, "prefill");
   EXPECT_TRUE(spares("unshared-state", one));
-  EXPECT_TRUE(finds("unshared-state", hosted(one, {type}, {type}, "decode"), "for `prefill` and again for `decode`"));
+  EXPECT_TRUE(finds("unshared-state", hosted(one, {type}, {type}, "decode"),
+                    "for `prefill` and again for `decode`"));
 }
 
 Model cache_update(int rows) {
-  return sketch(fmt::format("fp16[{}, 64] x, state<fp16[1024, 64]> cache", rows), fmt::format(R"(
+  return sketch(fmt::format("fp16[{}, 64] x, state<fp16[1024, 64]> cache", rows),
+                fmt::format(R"(
     fp16[1024, 64] old = read_state(input = cache);
     fp16[1024, 64] now = slice_update(x = old, update = x, begin: [0, 0], end: [{}, 64]);
     write_state(input = cache, data = now);
-    fp16[1024, 64] y = read_state(input = cache);)", rows));
+    fp16[1024, 64] y = read_state(input = cache);)",
+                            rows));
 }
 
 TEST(StateUpdate, CountsRows) {
@@ -62,7 +68,8 @@ TEST(StateUpdate, WarnsOfAMultifunctionPrefillOnPhones) {
 }
 
 Model stacked(std::string_view layers, std::string_view last = "softmax") {
-  return sketch("fp16[2, 1, 2, 8, 4] cache", fmt::format("{} fp16[1, 1, 2, 8, 4] y = {}(x = b);", layers, last));
+  return sketch("fp16[2, 1, 2, 8, 4] cache",
+                fmt::format("{} fp16[1, 1, 2, 8, 4] y = {}(x = b);", layers, last));
 }
 
 constexpr std::string_view kSlices = R"(
@@ -70,14 +77,16 @@ constexpr std::string_view kSlices = R"(
   fp16[1, 1, 2, 8, 4] b = slice_by_size(x = cache, begin: [-1, 0, 0, 0, 0], size: [1, 1, 2, 8, 4]);)";
 
 TEST(StackedCache, FindsEachWayToTakeALayer) {
-  constexpr std::string_view kSplit = "fp16[1, 1, 2, 8, 4] a, fp16[1, 1, 2, 8, 4] b = split(x = cache, num_splits: 2, axis: 0);";
+  constexpr std::string_view kSplit =
+      "fp16[1, 1, 2, 8, 4] a, fp16[1, 1, 2, 8, 4] b = split(x = cache, num_splits: 2, axis: 0);";
   for (const std::string_view layers : {kSlices, kSplit}) {
     const Model model = stacked(layers);
     EXPECT_TRUE(finds("stacked-cache", model, "2 layers"));
     const Graph graph(model.programs[0].function());
     const StackedCache cache = find_stacked_caches(graph).at(0);
     EXPECT_FALSE(cache.has_other_uses);
-    EXPECT_THAT(cache.layers, ElementsAre(Field(&StackedCache::Layer::index, 0), Field(&StackedCache::Layer::index, 1)));
+    EXPECT_THAT(cache.layers, ElementsAre(Field(&StackedCache::Layer::index, 0),
+                                          Field(&StackedCache::Layer::index, 1)));
   }
 }
 

@@ -20,13 +20,17 @@ TEST(Validity, GroupsWrongTypesByOp) {
 TEST(Validity, ReportsTheVerifiersOtherProblems) {
   EXPECT_TRUE(finds("bad-arguments", sketch("fp16[4] x", "fp16[4] y = add(x = x);"), "add `y`"));
   EXPECT_TRUE(finds("unknown-op", sketch("fp16[4] x", "fp16[4] y = warp(x = x);"), "warp"));
-  const Model early = sketch("fp16[1, 4, 8] x", "fp16[1, 4, 8] y = scaled_dot_product_attention(query = x, key = x, value = x);", "y", "ios17");
+  const Model early =
+      sketch("fp16[1, 4, 8] x",
+             "fp16[1, 4, 8] y = scaled_dot_product_attention(query = x, key = x, value = x);", "y",
+             "ios17");
   EXPECT_TRUE(finds("op-too-new", early, "scaled_dot_product_attention"));
 }
 
 TEST(RankLimit, AllowsFiveAxes) {
   const auto expanded = [](std::string_view from) {
-    return sketch(fmt::format("fp16[{}] x", from), fmt::format("fp16[1, {}] y = expand_dims(x = x, axes: [0]);", from));
+    return sketch(fmt::format("fp16[{}] x", from),
+                  fmt::format("fp16[1, {}] y = expand_dims(x = x, axes: [0]);", from));
   };
   EXPECT_TRUE(finds("rank-limit", expanded("2, 2, 2, 2, 2"), "rank 6"));
   EXPECT_TRUE(spares("rank-limit", expanded("2, 2, 2, 2")));
