@@ -24,6 +24,12 @@ OpCall::OpCall(const Function& function, const Op& op) : op(op), opset(function.
       operands.push_back(operand_of(argument.name, function[id].type, function[id].literal.get()));
     }
   }
+  // A reader moves a `const`'s value to its output.
+  if (op.type == "const" && op.outputs.size() == 1 && function[op.outputs[0]].literal) {
+    const Literal* value = function[op.outputs[0]].literal.get();
+    operands.push_back(operand_of("val", value->type, value));
+    return;
+  }
   // Before iOS 18, the parameters of a constexpr op are attributes.
   if (op.is_constant()) {
     for (const auto& [name, value] : op.attributes) {

@@ -5,6 +5,7 @@ cases that really predicted, and fails the run if none did. `scripts/apple-op-te
 """
 
 import collections
+import gc
 import importlib
 import json
 import random
@@ -82,6 +83,11 @@ def pytest_collection_modifyitems(config, items):
             for name, cases in tests.items()
             for item in random.Random(f"{seed} {name}").sample(cases, min(size, len(cases)))
         ]
+
+
+def pytest_collection_finish():
+    # Every conversion collects garbage, which would walk all the collected cases each time.
+    gc.freeze()
 
 
 @pytest.hookimpl(tryfirst=True)
