@@ -124,6 +124,25 @@ Tensor Tensor::as(DType dtype) const {
   return result;
 }
 
+Tensor Tensor::lazily_as(DType dtype) const {
+  if (dtype == dtype_) {
+    return *this;
+  }
+  if (missing_) {
+    return missing(dtype, shape_, missing_);
+  }
+  const Tensor source = narrow_ ? narrow_->reshaped(shape_) : *this;
+  if (source.dtype() == dtype) {
+    return source;
+  }
+  Tensor result = deferred(dtype, shape_, [source, dtype] { return source.as(dtype).bytes(); });
+  const bool holds_all = is_float(dtype) ? is_float(source.dtype()) : is_signed_integer(dtype) && !is_float(source.dtype());
+  if (holds_all && bits_of(dtype) > bits_of(source.dtype())) {
+    result.narrow_ = std::make_shared<const Tensor>(source);
+  }
+  return result;
+}
+
 Tensor Tensor::reshaped(Shape shape) const {
   if (element_count(shape) != count_) {
     fail("cannot reshape {} to {}", to_string(shape_), to_string(shape));
@@ -139,6 +158,9 @@ Tensor Tensor::rows(int64_t begin, int64_t end) const {
   shape[0] = end - begin;
   if (missing_) {
     return missing(dtype_, shape, missing_);
+  }
+  if (narrow_) {
+    return narrow_->reshaped(shape_).rows(begin, end).lazily_as(dtype_);
   }
   const int64_t first = count_ == 0 ? 0 : begin * (count_ / shape_[0]);
   return deferred(dtype_, shape, [whole = *this, shape, first] {

@@ -49,6 +49,9 @@ class Tensor {
   /// Floats round to nearest and truncate to integers, saturating at int64's range; integers wrap;
   /// whatever is not zero is true.
   Tensor as(DType dtype) const;
+  /// The same conversion, made each time that the result is read. Widening and then narrowing
+  /// again costs no more than converting once.
+  Tensor lazily_as(DType dtype) const;
   /// The same data under another shape of as many elements.
   Tensor reshaped(Shape shape) const;
   /// Elements `begin` to `end` of the first axis. Reads nothing until the result is read.
@@ -89,6 +92,8 @@ class Tensor {
   int64_t count_ = 0;
   Bytes bytes_;
   std::shared_ptr<const std::function<Bytes()>> produce_;
+  /// What a deferred tensor is an exact widening of, if anything.
+  std::shared_ptr<const Tensor> narrow_;
   std::shared_ptr<const std::string> missing_;
   std::shared_ptr<const std::vector<std::string>> strings_;
 };

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/function.h"
+
+namespace aneroid::torch {
+
+struct Graph;
+
+/// What a node takes or gives.
+struct Argument {
+  enum class Kind : uint8_t { None, Name, Int, Real, Bool, Text, List, Graph };
+
+  Kind kind = Kind::None;
+  /// The name of a value, or a string. A dtype is its name in MIL.
+  std::string text;
+  int64_t integer = 0;
+  double real = 0;
+  std::vector<Argument> items;
+  std::shared_ptr<const Graph> graph;
+};
+
+struct Node {
+  /// Without its overload: "aten::add", "higher_order::cond", or "python::add" for plain numbers.
+  std::string op;
+  /// Those left at their default are left out.
+  std::vector<std::pair<std::string, Argument>> inputs;
+  /// A list's members stand here one by one.
+  std::vector<Argument> outputs;
+  std::optional<SourceLine> source;
+};
+
+/// What tracing learned of a value.
+struct ValueInfo {
+  Type type;
+  bool is_tensor = true;
+  /// As in the example that was traced. A size that depends on data is kUnknown here too.
+  Shape example_shape;
+  std::vector<int64_t> strides;
+  int64_t storage_offset = 0;
+  /// The formula of each size that varies, such as "s0" or "2*s0"; else empty.
+  std::vector<std::string> formulas;
+};
+
+struct Graph {
+  std::vector<Argument> inputs;
+  std::vector<Node> nodes;
+  std::vector<Argument> outputs;
+  std::map<std::string, ValueInfo> values;
+};
+
+/// A program of `torch.export`. Its weights are views into the archive.
+struct ExportedProgram {
+  struct Input {
+    /// Its name in the module. Empty for one that the caller gives.
+    std::string attribute;
+    std::optional<Tensor> data;
+  };
+
+  struct Output {
+    enum class Kind : uint8_t { Result, UpdatesAttribute, UpdatesInput };
+
+    Kind kind = Kind::Result;
+    /// The attribute or input that it updates.
+    std::string target;
+  };
+
+  Graph graph;
+  /// In step with the graph's.
+  std::vector<Input> inputs;
+  std::vector<Output> outputs;
+  /// By formula.
+  std::map<std::string, SizeRange> ranges;
+  /// How Python nests the inputs and the outputs.
+  std::optional<std::pair<std::string, std::string>> containers;
+};
+
+}  // namespace aneroid::torch

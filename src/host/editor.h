@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/host.h"
+
+namespace aneroid {
+
+/// Adds values and instructions to a method. What is there keeps its index and its memory.
+class MethodEditor {
+ public:
+  MethodEditor(Host& host, int method) : host_(host), method_(host.methods.at(method)) {}
+
+  Method& method() { return method_; }
+  /// A copy, since adding a value moves the others.
+  HostTensor tensor(int index) const { return method_.values.at(index).tensor; }
+
+  // Each of these returns the index of a new value.
+
+  int add(HostValue value);
+  /// A tensor in memory that nothing else uses. If it is dynamic, the shape is its bound.
+  int add_tensor(const Type& type, HostTensor::Dynamism dynamism = HostTensor::Dynamism::Static);
+  /// The same with a first value, kept from call to call.
+  int add_buffer(const Tensor& initial, const std::string& name);
+  int add_constant(const Tensor& value);
+  /// A tensor over part of the memory of the planned tensor `whole`, from element `first` on.
+  int add_alias(int whole, const Shape& shape, int64_t first = 0);
+  int add_int(int64_t value) { return add({.kind = HostValue::Kind::Int, .integer = value}); }
+
+  // Each of these returns a call of a portable kernel that writes `out`.
+
+  Instruction copy(int source, int out);
+  /// Also changes the dtype, and resizes `out`.
+  Instruction convert(int source, int out);
+  Instruction reshape(int source, int out);
+  Instruction select(int source, int64_t index, int out);
+  Instruction concatenate(const std::vector<int>& pieces, int64_t axis, int out);
+
+  /// Puts `instructions` before and after the one at `index`, and keeps every jump on its target.
+  void surround(int index, const std::vector<Instruction>& before, const std::vector<Instruction>& after);
+
+ private:
+  int add_false() { return add({.kind = HostValue::Kind::Bool}); }
+
+  Host& host_;
+  Method& method_;
+};
+
+/// A tensor of `type` in row-major order, with no memory yet.
+HostValue unplanned_tensor(const Type& type);
+
+}  // namespace aneroid

@@ -1,0 +1,172 @@
+#include "host/executor.h"
+
+#include <algorithm>
+#include <set>
+
+#include "lower/kernel.h"
+#include "support/text.h"
+
+namespace aneroid {
+namespace {
+
+/// A method that jumps for ever gives an error within seconds.
+constexpr int64_t kMaxSteps = 1 << 22;
+
+/// Everything about the arguments that a lowering depends on.
+std::string fingerprint(const Instruction& instruction, const std::vector<HostValue>& values) {
+  std::string text;
+  const auto add = [&](int64_t index) {
+    if (index >= 0) {
+      const HostValue& value = values[index];
+      text += value.is_tensor() ? to_string(value.tensor.shape) : fmt::format("{} {};", value.integer, join(value.reals));
+    }
+  };
+  for (const int index : instruction.arguments) {
+    add(index);
+    if (values[index].refers_to_values()) {
+      std::ranges::for_each(values[index].items, add);
+    }
+  }
+  return text;
+}
+
+std::string label_of(const Instruction& instruction, int index) {
+  return instruction.kind == Instruction::Kind::Kernel ? instruction.kernel_name() : fmt::format("instruction {}", index);
+}
+
+}  // namespace
+
+struct Executor::Kernel {
+  Kernel(std::string fingerprint, lower::LoweredKernel lowered, const SessionOptions& options)
+      : fingerprint(std::move(fingerprint)), lowered(std::move(lowered)), session(this->lowered.function, options) {}
+
+  std::string fingerprint;
+  lower::LoweredKernel lowered;
+  Session session;
+};
+
+void require_runnable(const Method& method) {
+  std::set<std::string> lacking;
+  for (const Instruction& instruction : method.instructions) {
+    if (instruction.kind == Instruction::Kind::Kernel && !lower::knows_kernel(instruction)) {
+      lacking.insert("the kernel " + instruction.kernel_name());
+    } else if (instruction.kind == Instruction::Kind::Delegate && !method.delegates[instruction.target].is_core_ml()) {
+      lacking.insert("the backend " + method.delegates[instruction.target].backend);
+    }
+  }
+  if (!lacking.empty()) {
+    throw CannotRun(fmt::format("the method `{}` needs {}, which Aneroid lacks. ExecuTorch can run it after aneroid.executorch.enable()", method.name, join(lacking)));
+  }
+}
+
+Executor::Executor(const Model& model, const Method& method, ExecutorOptions options)
+    : model_(model), method_(method), options_(std::move(options)), memory_(method, options_.filler),
+      delegates_(method.delegates.size()), kernels_(method.instructions.size()) {
+  require_runnable(method);
+  options_.pool = options_.pool ? options_.pool : std::make_shared<ThreadPool>(0);
+}
+
+Executor::~Executor() = default;
+
+std::vector<Tensor> Executor::run(const std::vector<std::optional<Tensor>>& inputs) {
+  ANEROID_ASSERT(inputs.size() == method_.inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i]) {
+      with_context(fmt::format("input {}", i), [&] { memory_.write(method_.inputs[i], *inputs[i]); });
+    }
+  }
+  int64_t steps = 0;
+  for (int next = 0; next < std::ssize(method_.instructions);) {
+    require(++steps <= kMaxSteps, "it has not ended after {} instructions", kMaxSteps);
+    try {
+      next = step(next);
+    } catch (const ModelFault&) {
+      throw;
+    } catch (const Error& error) {
+      fail("{}: {}", label_of(method_.instructions[next], next), error.what());
+    }
+  }
+  std::vector<Tensor> outputs;
+  for (const int index : method_.user_outputs()) {
+    const HostValue::Kind kind = memory_.values()[index].kind;
+    if (kind != HostValue::Kind::None && kind != HostValue::Kind::String) {
+      outputs.push_back(memory_.read(index).clone());
+    }
+  }
+  return outputs;
+}
+
+int Executor::step(int index) {
+  const Instruction& instruction = method_.instructions[index];
+  if (instruction.kind == Instruction::Kind::Kernel) {
+    call_kernel(index);
+  } else if (instruction.kind == Instruction::Kind::Delegate) {
+    call_delegate(index);
+  } else if (instruction.kind == Instruction::Kind::Move) {
+    memory_.move(instruction.arguments.at(0), instruction.arguments.at(1));
+  } else if (instruction.kind == Instruction::Kind::JumpIfFalse) {
+    const bool holds = std::ranges::count(memory_.read(instruction.arguments.at(0)).to_ints(), 0) == 0;
+    return holds ? index + 1 : instruction.target;
+  }
+  return index + 1;
+}
+
+CoreMlDelegate& Executor::loaded(int delegate) {
+  if (!delegates_[delegate]) {
+    const Delegate& entry = method_.delegates[delegate];
+    const Program& program = model_.programs.at(entry.program);
+    SessionOptions options = options_.session_for && program.is_ml_program() ? options_.session_for(program.function(entry.function)) : SessionOptions();
+    options.pool = options_.pool;
+    delegates_[delegate] = std::make_unique<CoreMlDelegate>(program, entry.function, model_.host->payloads.at(entry.program).binding(method_.name), options);
+  }
+  return *delegates_[delegate];
+}
+
+void Executor::call_delegate(int index) {
+  const std::vector<int>& arguments = method_.instructions[index].arguments;
+  CoreMlDelegate& delegate = loaded(method_.instructions[index].target);
+  const size_t count = delegate.count_inputs(arguments.size());
+  std::vector<Tensor> inputs;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const HostValue& value = memory_.values()[arguments[i]];
+    if (!value.is_tensor()) {
+      throw ModelFault(fmt::format("argument {} of a Core ML call is a {}; the delegate takes only tensors", i, describe(value)));
+    }
+    if (model_.format != "pt2") {  // A source program is not bound by what a device takes.
+      delegate.check_dtype(i, value.tensor.dtype());
+    }
+    if (i < count) {
+      inputs.push_back(memory_.read(arguments[i]));
+    }
+  }
+  if (options_.on_delegate_call) {
+    options_.on_delegate_call(index, inputs);
+  }
+  const std::vector<Tensor> outputs = delegate.execute(inputs);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Type planned = method_.values[arguments[count + i]].is_tensor() ? method_.values[arguments[count + i]].tensor.type() : Type();
+    const Tensor output = delegate.converted(i, outputs[i], planned);
+    if (!memory_.fits(arguments[count + i], output.shape())) {
+      delegate.refuse(i, output.shape(), planned.shape);
+    }
+    memory_.write(arguments[count + i], output);
+  }
+}
+
+void Executor::call_kernel(int index) {
+  const Instruction& instruction = method_.instructions[index];
+  std::unique_ptr<Kernel>& kernel = kernels_[index];
+  if (std::string now = fingerprint(instruction, memory_.values()); !kernel || kernel->fingerprint != now) {
+    kernel = std::make_unique<Kernel>(std::move(now), lower::lower_kernel(instruction, memory_.values()), SessionOptions{.pool = options_.pool});
+  }
+  std::vector<Tensor> inputs;
+  for (const int input : kernel->lowered.inputs) {
+    inputs.push_back(memory_.read(input));
+  }
+  const Results results = kernel->session.run(std::move(inputs));
+  for (size_t i = 0; i < results.size(); ++i) {
+    memory_.write(kernel->lowered.outputs[i], std::get<Tensor>(results[i]));
+  }
+}
+
+}  // namespace aneroid

@@ -1,0 +1,185 @@
+#include <algorithm>
+#include <cmath>
+
+#include "lower/aten/families.h"
+
+namespace aneroid::lower {
+namespace {
+
+Var numeric(Var x) { return x.dtype() == DType::Bool ? cast(x, DType::I64) : x; }
+
+/// `x`, reduced with its axes kept, in the shape that the call asks for.
+Var finished(Call c, Var x, const Ints& axes) {
+  for (auto axis = axes.rbegin(); axis != axes.rend() && !c.flag("keepdim"); ++axis) {
+    x = squeeze(x, *axis);
+  }
+  return x;
+}
+
+/// Reduces over the call's axes. MIL leaves the result for no elements open, so that is given.
+Var reduced(Call c, std::string_view type, Var x, double of_nothing = NAN) {
+  const Ints axes = c.axes("dim");
+  if (element_count(x.shape()) != 0) {
+    return reduce(type, numeric(x), axes, c.flag("keepdim"));
+  }
+  Dims kept = sizes(x);
+  std::ranges::for_each(axes, [&](int64_t axis) { kept[axis] = 1; });
+  return finished(c, full(c.builder(), kept, x.dtype(), of_nothing), axes);
+}
+
+Var count_over(Call c, const Ints& axes) {
+  Dim count = 1;
+  for (const int64_t axis : axes) {
+    count = count * size(c.self(), axis);
+  }
+  return cast(count.var(c.builder()), DType::F32);
+}
+
+Var place_of_extreme(Call c, std::string_view type) {
+  const Var x = numeric(c.self());
+  const bool is_flat = !c.has("dim") || x.rank() == 0;
+  const Var place = c.builder().op(type, {{"x", is_flat ? flatten(x) : x}, {"axis", is_flat ? 0 : c.axis("dim")}, {"keep_dims", is_flat || c.flag("keepdim")}});
+  return is_flat ? reshape(place, Dims(c.flag("keepdim") ? x.rank() : 0, 1)) : place;
+}
+
+AtenOp extreme(std::string_view name, std::string_view of_two, std::string_view value, std::string_view place) {
+  return {name, "self | self other | self dim keepdim", [=](Call c) -> Lowered {
+            if (c.has("other")) {
+              return binary(of_two, numeric(c.x()), numeric(c.value("other")));
+            }
+            const Var found = reduced(c, value, c.x());
+            return c.has("dim") ? Vars{found, place_of_extreme(c, place)} : Vars{found};
+          }};
+}
+
+/// Unlike other reductions, these take an empty list of axes to mean none.
+AtenOp logical(std::string_view name, std::string_view type, double of_nothing) {
+  return {name, "self | self dim keepdim", [=](Call c) {
+            const Var truths = c.operand("self", DType::Bool);
+            if (c.has("dim") && c.integers("dim").empty()) {
+              return truths;
+            }
+            return greater(reduced(c, type, cast(truths, DType::F32), of_nothing), 0);
+          }};
+}
+
+AtenOp spread(std::string_view names, bool takes_root) {
+  return {names, "self dim correction keepdim | self unbiased", [=](Call c) {
+            const Var x = c.x();
+            const Ints axes = c.axes("dim");
+            // ExecuTorch passes `unbiased` in the place of `correction`, which it equals.
+            const double correction = c.has("unbiased") ? c.real("unbiased") : c.real("correction", 1);
+            const Var count = count_over(c, axes);
+            const Var centred = x - reduce("reduce_mean", x, axes);
+            const Var variance = reduced(c, "reduce_mean", centred * centred) * (count / maximum(count - correction, 0));
+            return Vars{takes_root ? sqrt(variance) : variance, reduced(c, "reduce_mean", x)};
+          }};
+}
+
+Var norm(Call c, double order) {
+  const Var x = c.x();
+  if (std::isinf(order)) {
+    return reduced(c, order > 0 ? "reduce_max" : "reduce_min", abs(x));
+  }
+  if (order == 0) {
+    return reduced(c, "reduce_sum", cast(unequal(x, 0), x.dtype()), 0);
+  }
+  if (order == 2 && x.rank() > 0) {
+    return reduced(c, "reduce_l2_norm", x, 0);
+  }
+  return power(reduced(c, "reduce_sum", power(abs(x), order), 0), 1 / order);
+}
+
+Lowered general_norm(Call c) {
+  const bool is_of_matrix = c.has("dim") ? c.integers("dim").size() == 2 : c.x().rank() == 2;
+  if (c.has("ord") && c.arg("ord").text != "fro") {
+    require(!is_of_matrix, "of matrix norms, only the Frobenius norm is supported");
+    return norm(c, c.real("ord"));
+  }
+  return norm(c, 2);
+}
+
+Lowered log_sum_exp(Call c) {
+  if (element_count(c.x().shape()) == 0) {
+    return reduced(c, "reduce_sum", c.x(), -INFINITY);
+  }
+  return finished(c, safe_log_sum_exp(c.x(), c.axes("dim")), c.axes("dim"));
+}
+
+Lowered running_sum(Call c) {
+  if (c.x().rank() == 0) {
+    return c.x();
+  }
+  return c.builder().op("cumsum", {{"x", numeric(c.x())}, {"axis", c.axis("dim")}, {"exclusive", false}, {"reverse", false}});
+}
+
+/// Multiplies each element by the one 1, 2, 4, ... places before it.
+Lowered running_product(Call c) {
+  Var x = numeric(c.x());
+  const int axis = c.axis("dim");
+  for (int64_t shift = 1; shift < size(x, axis).known(); shift *= 2) {
+    x = x * pad(x, axis, shift, -shift, 1);
+  }
+  return x;
+}
+
+Vars top(Call c, const Dim& count, int axis, bool ascending) {
+  const Var x = numeric(c.self());
+  if (x.rank() == 0 || element_count(x.shape()) == 0 || count.is(0)) {
+    const Var none = x.rank() == 0 ? x : narrow(x, axis, 0, count);
+    return {none, full(c.builder(), sizes(none), DType::I64, 0)};
+  }
+  return c.builder().results("topk", {{"x", x}, {"k", cast(count.var(c.builder()), DType::I32)}, {"axis", axis}, {"ascending", ascending}});
+}
+
+Vars sorted(Call c) {
+  const int axis = c.axis("dim", -1);
+  return top(c, size(c.self(), axis), axis, !c.flag("descending"));
+}
+
+Lowered kth_value(Call c) {
+  const int axis = c.axis("dim", -1);
+  Vars found = top(c, c.arg("k").dim(), axis, true);
+  for (Var& value : found) {
+    value = value.rank() == 0 ? value : finished(c, narrow(value, axis, -1, 1), {axis});
+  }
+  return found;
+}
+
+}  // namespace
+
+Family reduction_ops() {
+  constexpr std::string_view kPlain = "self dim keepdim";
+  constexpr std::string_view kTyped = "self dtype | self dim keepdim dtype";
+  return {
+      {"amax", kPlain, [](Call c) { return reduced(c, "reduce_max", c.x()); }},
+      {"amin", kPlain, [](Call c) { return reduced(c, "reduce_min", c.x()); }},
+      {"aminmax", kPlain, [](Call c) { return Vars{reduced(c, "reduce_min", c.x()), reduced(c, "reduce_max", c.x())}; }},
+      {"argmax", kPlain, [](Call c) { return place_of_extreme(c, "reduce_argmax"); }},
+      {"argmin", kPlain, [](Call c) { return place_of_extreme(c, "reduce_argmin"); }},
+      {"argsort", "self dim descending | self stable dim descending", [](Call c) { return sorted(c)[1]; }},
+      {"count_nonzero", "self dim", [](Call c) { return reduced(c, "reduce_sum", c.operand("self", DType::Bool), 0); }},
+      {"cumprod", "self dim dtype", running_product},
+      {"cumsum", "self dim dtype", running_sum},
+      {"kthvalue", "self k dim keepdim", kth_value},
+      {"linalg_norm", "self ord dim keepdim dtype", general_norm},
+      {"linalg_vector_norm", "self ord dim keepdim dtype", [](Call c) { return norm(c, c.real("ord", 2)); }},
+      {"logsumexp special_logsumexp", kPlain, log_sum_exp},
+      {"mean", kTyped, [](Call c) { return reduced(c, "reduce_mean", c.x()); }},
+      {"nansum", kTyped, [](Call c) { return reduced(c, "reduce_sum", where(is_nan(numeric(c.x())), 0.0, numeric(c.x())), 0); }},
+      {"norm", "self p dim keepdim", [](Call c) { return norm(c, c.real("p", 2)); }},
+      {"prod", kTyped, [](Call c) { return reduced(c, "reduce_prod", c.x(), 1); }},
+      {"sort", "self dim descending | self stable dim descending", sorted},
+      {"sum", kTyped, [](Call c) { return reduced(c, "reduce_sum", c.x(), 0); }},
+      {"topk", "self k dim largest sorted", [](Call c) { return top(c, c.arg("k").dim(), c.axis("dim", -1), !c.flag("largest", true)); }},
+      {"trace", "self", [](Call c) { return reduce("reduce_sum", diagonal(numeric(c.x()), 0, 0, 1), {0}, false); }},
+      extreme("max", "maximum", "reduce_max", "reduce_argmax"),
+      extreme("min", "minimum", "reduce_min", "reduce_argmin"),
+      logical("all", "reduce_min", 1),
+      logical("any", "reduce_max", 0),
+      spread("std std_mean", true),
+      spread("var var_mean", false),
+  };
+}
+
+}  // namespace aneroid::lower

@@ -1,0 +1,164 @@
+#include "lower/graph.h"
+
+#include <algorithm>
+
+#include "lower/higher_order.h"
+
+namespace aneroid::lower {
+namespace {
+
+using Kind = torch::Argument::Kind;
+
+class GraphLowering {
+ public:
+  GraphLowering(Builder& builder, const torch::Graph& graph, LoweringLog& log) : builder_(builder), graph_(graph), log_(log) {}
+
+  std::vector<Bound> run(const std::vector<Bound>& inputs) {
+    require(inputs.size() == graph_.inputs.size(), "a graph of {} inputs is given {}", graph_.inputs.size(), inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      bind(graph_.inputs[i], inputs[i]);
+    }
+    for (const torch::Node& node : graph_.nodes) {
+      builder_.set_origin({node.outputs.empty() ? "" : node.outputs[0].text, -1, node.source});
+      try {
+        finish(node, node.op.starts_with("higher_order::") ? lower_wrapper(node) : lower_op(node));
+      } catch (const Error& error) {
+        give_up(node, error.what());
+      }
+    }
+    std::vector<Bound> outputs;
+    std::ranges::transform(graph_.outputs, std::back_inserter(outputs), [&](const auto& output) { return resolved(output); });
+    return outputs;
+  }
+
+ private:
+  void bind(const torch::Argument& name, Bound value) {
+    if (name.kind == Kind::Name) {
+      names_.insert_or_assign(name.text, std::move(value));
+    }
+  }
+
+  const torch::ValueInfo& info(const torch::Argument& name) const {
+    require(name.kind == Kind::Name && graph_.values.contains(name.text), "the type of `{}` is not recorded", name.text);
+    return graph_.values.at(name.text);
+  }
+
+  Bound resolved(const torch::Argument& given) const {
+    switch (given.kind) {
+      case Kind::Name:
+        require(names_.contains(given.text), "`{}` is used before it is made", given.text);
+        return names_.at(given.text);
+      case Kind::Int:
+        return {Arg::of_int(given.integer)};
+      case Kind::Bool:
+        return {Arg::of_bool(given.integer != 0)};
+      case Kind::Real:
+        return {Arg::of_real(given.real)};
+      case Kind::Text:
+        return {Arg::of_text(given.text)};
+      case Kind::List: {
+        std::vector<Arg> items;
+        std::ranges::transform(given.items, std::back_inserter(items), [&](const auto& item) { return resolved(item).current(); });
+        return {Arg::of_list(std::move(items))};
+      }
+      default:
+        return {};
+    }
+  }
+
+  std::vector<Bound> lower_wrapper(const torch::Node& node) {
+    WrapperCall call{builder_, log_, node.op};
+    for (const auto& [name, given] : node.inputs) {
+      if (given.kind == Kind::Graph) {
+        call.graphs.push_back(given.graph.get());
+        call.first_operand = call.operands.size();
+        continue;
+      }
+      std::vector<Bound>& group = call.operands.emplace_back();
+      for (const torch::Argument& item : given.kind == Kind::List ? given.items : std::vector{given}) {
+        group.push_back(resolved(item));
+      }
+    }
+    return lower_higher_order(call);
+  }
+
+  AtenCall call_of(const torch::Node& node) const {
+    AtenCall call(builder_);
+    for (const auto& [name, given] : node.inputs) {
+      call.arguments.emplace_back(name, resolved(given).current());
+    }
+    for (const torch::Argument& output : node.outputs) {
+      call.results.push_back(output.kind == Kind::Name ? info(output).type : Type{.ranked = false});
+    }
+    return call;
+  }
+
+  std::vector<Bound> lower_op(const torch::Node& node) {
+    const AtenTarget target = find_aten_op(node.op);
+    require(target.op != nullptr, "Aneroid has no lowering for it");
+    const AtenCall call = call_of(node);
+    if (node.op.starts_with("aten::as_strided") && !node.inputs.empty()) {
+      const torch::ValueInfo& base = info(node.inputs[0].second);
+      require(is_row_major(base) && base.storage_offset == 0, "its argument must be contiguous, and not part of a larger tensor");
+    }
+    const Vars values = lower_call(*target.op, call);
+    const Bound first = node.inputs.empty() ? Bound() : resolved(node.inputs[0].second);
+    if (target.is_in_place) {
+      require(first.alias && !values.empty(), "its first argument is not a tensor");
+      first.alias->write(values[0]);
+      return {first};
+    }
+    std::vector<Bound> results;
+    for (size_t i = 0; i < values.size() && node.outputs[i].kind == Kind::Name; ++i) {
+      const torch::ValueInfo& result = info(node.outputs[i]);
+      results.push_back(result.is_tensor ? Bound::tensor(values[i], result.type.dtype) : Bound{Arg::of_scalar(values[i])});
+      if (first.alias && result.is_tensor && !target.is_copy && !call.flag("copy") && gives_view(target.op->effect, info(node.inputs[0].second), result)) {
+        results.back().alias = std::make_shared<Alias>(values[i], first.alias, *target.op, call, i);
+      }
+    }
+    return results;
+  }
+
+  void finish(const torch::Node& node, const std::vector<Bound>& results) {
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      const torch::Argument& name = node.outputs[i];
+      bind(name, i < results.size() ? results[i] : Bound{.absence = fmt::format("result {} of {} is not supported", i, node.op)});
+      if (i < results.size() && results[i].alias) {
+        log_.nodes.emplace_back(name.text, results[i].alias->read().id());
+      }
+    }
+  }
+
+  void give_up(const torch::Node& node, std::string_view cause) {
+    const std::string place = node.source ? fmt::format(" at {}:{}", node.source->file, node.source->line) : "";
+    const std::string line = fmt::format("{}{}: {}", node.op, place, cause);
+    if (std::ranges::count(log_.failures, line) == 0) {
+      log_.failures.push_back(line);
+    }
+    for (const torch::Argument& output : node.outputs) {
+      if (graph_.values.contains(output.text) && output.kind == Kind::Name) {
+        const torch::ValueInfo& result = info(output);
+        const Var placeholder = builder_.input(output.text, {computing_dtype(result.type.dtype), result.type.shape});
+        bind(output, result.is_tensor ? Bound::tensor(placeholder, result.type.dtype) : Bound{Arg::of_scalar(placeholder)});
+      }
+    }
+  }
+
+  Builder& builder_;
+  const torch::Graph& graph_;
+  LoweringLog& log_;
+  std::map<std::string, Bound> names_;
+};
+
+}  // namespace
+
+Arg Bound::current() const {
+  require(absence.empty(), "{}", absence);
+  return alias ? Arg::of_tensor(alias->read(), arg.dtype) : arg;
+}
+
+std::vector<Bound> lower_graph(Builder& builder, const torch::Graph& graph, const std::vector<Bound>& inputs, LoweringLog& log) {
+  return GraphLowering(builder, graph, log).run(inputs);
+}
+
+}  // namespace aneroid::lower
