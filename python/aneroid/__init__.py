@@ -7,18 +7,20 @@ import importlib
 from types import ModuleType
 
 from aneroid import _core
-from aneroid._checking import check, explain, extract, inspect, mil_text
+from aneroid._checking import check, compare, explain, extract, inspect, mil_text
 from aneroid._core import Error
-from aneroid.reports import CheckReport, Finding, InspectReport
+from aneroid.reports import CheckReport, Comparison, Finding, InspectReport
 
 __version__ = _core.version
 
 __all__ = [
     "CheckReport",
+    "Comparison",
     "Error",
     "Finding",
     "InspectReport",
     "check",
+    "compare",
     "explain",
     "extract",
     "inspect",

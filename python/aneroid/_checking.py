@@ -1,29 +1,59 @@
 """The tasks that look at a model without running it."""
 
 from collections.abc import Sequence
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
+from typing import Literal, TypedDict, Unpack
 
 from aneroid import _core
-from aneroid.reports import CheckReport, InspectReport
+from aneroid.reports import CheckReport, Comparison, InspectReport
 
 PathName = str | PathLike[str]
 
 
-def check(
-    model: PathName,
-    *,
-    device: str = "",
-    os: str = "",
-    units: str = "",
-    ignore: Sequence[str] = (),
-) -> CheckReport:
-    """Find what will go wrong on a device, and forecast placement and time.
+class CheckOptions(TypedDict, total=False):
+    """The options of `aneroid check`, under the same names. No settings file is read unasked."""
 
-    `device`, `os` and `units` are as for the command. `ignore` names rules not to run.
-    """
-    target = _core.Target(device, os, units)
-    return CheckReport(_core.check(_core.open_model(model, []), target, ignore))
+    os: str
+    units: str
+    ignore: str | Sequence[str]
+    fail_on: Literal["error", "warning"]
+    budget_ms: float | None
+    config: PathName
+    plan: PathName
+    baseline: PathName
+    write_baseline: PathName
+
+
+def _names(given: PathName | Sequence[PathName]) -> list[str]:
+    names = [given] if isinstance(given, str | PathLike) else given
+    return [fspath(name) for name in names if name]
+
+
+def check(model: PathName, *, device: str = "", **options: Unpack[CheckOptions]) -> CheckReport:
+    """Find what will go wrong on a device, and forecast placement and time."""
+    reports = compare([model], device, **options).reports
+    if len(reports) > 1:
+        raise _core.Error("several devices were named; `aneroid.compare` takes several")
+    return reports[0]
+
+
+def compare(
+    models: PathName | Sequence[PathName],
+    devices: str | Sequence[str] = (),
+    **options: Unpack[CheckOptions],
+) -> Comparison:
+    """Check each model for each device, and set the results side by side."""
+    request = _core.CheckRequest()
+    request.models = _names(models)
+    request.devices = _names(devices)
+    request.ignore = _names(options.pop("ignore", ()))
+    for name, value in options.items():
+        if name not in CheckOptions.__annotations__:
+            raise TypeError(f"there is no option {name!r}")
+        if value is not None:
+            setattr(request, name, fspath(value) if isinstance(value, PathLike) else value)
+    return Comparison(_core.check(request))
 
 
 def inspect(model: PathName) -> InspectReport:

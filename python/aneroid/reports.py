@@ -1,5 +1,6 @@
 """The results of Aneroid's tasks. `str` gives the command's text, and `data` its JSON."""
 
+import html
 import json
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +9,7 @@ from typing import Any, Generic, TypeVar
 from aneroid import _core
 
 _Native = TypeVar("_Native", bound="_core._Report")
+_Checked = TypeVar("_Checked", bound="_core._Findings")
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Finding:
     ops: list[int]
     source: SourceLine | None
     repair: str | None
+    cost_ms: float
+    accepted: bool
 
 
 def _finding(record: dict[str, Any]) -> Finding:
@@ -54,7 +58,28 @@ class Report(Generic[_Native]):
         return self._native.text()
 
 
-class CheckReport(Report[_core.CheckReport]):
+def framed(page: str) -> str:
+    """Return a page as a notebook can show it, apart from the notebook's own styles and scripts."""
+    return (
+        '<iframe title="Aneroid report" sandbox="allow-scripts allow-popups" '
+        f'style="width: 100%; height: 720px; border: 0" srcdoc="{html.escape(page)}"></iframe>'
+    )
+
+
+class _Checks(Report[_Checked]):
+    def html(self) -> str:
+        """Return the page that `--html` writes."""
+        return self._native.html()
+
+    def sarif(self) -> str:
+        """Return the log that `--format sarif` prints."""
+        return self._native.sarif()
+
+    def _repr_html_(self) -> str:
+        return framed(self.html())
+
+
+class CheckReport(_Checks[_core.CheckReport]):
     """Findings and forecasts."""
 
     @property
@@ -68,9 +93,28 @@ class CheckReport(Report[_core.CheckReport]):
         return list(self.data["programs"])
 
     @property
+    def ms(self) -> float:
+        """The forecast time of the model's slowest method or function."""
+        return float(self.data["ms"])
+
+    @property
     def ok(self) -> bool:
-        """Whether there is no finding of severity `error`."""
-        return all(finding.severity != "error" for finding in self.findings)
+        """Whether the command would exit 0."""
+        return bool(self.data["passes"])
+
+
+class Comparison(_Checks[_core.Comparison]):
+    """The checks of several models or devices."""
+
+    @cached_property
+    def reports(self) -> list[CheckReport]:
+        """One for each model and device, with the models outermost."""
+        return [CheckReport(self._native.at(i)) for i in range(len(self._native))]
+
+    @property
+    def ok(self) -> bool:
+        """Whether the command would exit 0."""
+        return all(report.ok for report in self.reports)
 
 
 class InspectReport(Report[_core.InspectReport]):

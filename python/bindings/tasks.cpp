@@ -1,4 +1,5 @@
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -9,6 +10,7 @@
 #include "report/explain.h"
 #include "report/inspect_report.h"
 #include "support/text.h"
+#include "tasks/check_request.h"
 #include "tasks/extract.h"
 #include "tasks/open.h"
 
@@ -24,18 +26,44 @@ nb::class_<Report> bind_report(nb::module_& module, const char* name) {
       .def("text", [](const Report& report) { return to_text(report); });
 }
 
+/// Kept whole, so that Python does not copy the reports into a list.
+struct Reports : std::vector<CheckReport> {};
+
+void bind_check(nb::module_& module) {
+  nb::class_<CheckRequest>(module, "CheckRequest")
+      .def(nb::init<>())
+      .def_rw("models", &CheckRequest::models)
+      .def_rw("devices", &CheckRequest::devices)
+      .def_rw("os", &CheckRequest::os)
+      .def_rw("units", &CheckRequest::units)
+      .def_rw("ignore", &CheckRequest::ignore)
+      .def_rw("fail_on", &CheckRequest::fail_on)
+      .def_rw("budget_ms", &CheckRequest::budget_ms, nb::arg().none())
+      .def_rw("config", &CheckRequest::config)
+      .def_rw("plan", &CheckRequest::plan)
+      .def_rw("baseline", &CheckRequest::baseline)
+      .def_rw("write_baseline", &CheckRequest::write_baseline);
+  bind_report<CheckReport>(module, "CheckReport")
+      .def("sarif", [](const CheckReport& report) { return to_sarif({&report, 1}); })
+      .def("html", [](const CheckReport& report) { return to_html({&report, 1}); });
+  bind_report<Reports>(module, "Comparison")
+      .def("sarif", [](const Reports& reports) { return to_sarif(reports); })
+      .def("html", [](const Reports& reports) { return to_html(reports); })
+      .def("__len__", [](const Reports& reports) { return reports.size(); })
+      .def("at", [](const Reports& reports, size_t i) -> const CheckReport& { return reports.at(i); },
+           nb::rv_policy::reference_internal);
+  module.def("check", [](const CheckRequest& request) { return Reports{check_all(request)}; }, WithoutGil());
+}
+
 }  // namespace
 
 void bind_tasks(nb::module_& module) {
   nb::class_<Model>(module, "Model").def_ro("format", &Model::format);
   nb::class_<TargetNames>(module, "Target").def(nb::init<std::string, std::string, std::string>());
-  bind_report<CheckReport>(module, "CheckReport");
   bind_report<InspectReport>(module, "InspectReport");
 
   module.def("open_model", open_model, WithoutGil());
-  module.def("check", [](const Model& model, const TargetNames& target, const std::vector<std::string>& silenced) {
-    return check(model, {.target = target, .silenced = silenced});
-  }, WithoutGil());
+  bind_check(module);
   module.def("inspect", inspect, WithoutGil());
   module.def("mil_listing", [](const Model& model) { return printable(mil_listing(model)); }, WithoutGil());
   module.def("extract", extract, WithoutGil());

@@ -1,6 +1,7 @@
 #include "ane/forecast.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "ane/planner.h"
@@ -90,6 +91,7 @@ void Forecaster::collect(const Block& block, const Op* outermost) {
     entry.op = &op;
     entry.support = support_of(graph_, op, target_);
     entry.ane_ms = model_.ane_ms(graph_, op);
+    entry.weight_bytes = whole_bytes(own_weight_bytes(graph_, op));
     enclosing_.push_back(outermost);
     for (const Block& nested : op.blocks) {
       collect(nested, outermost != nullptr ? outermost : &op);
@@ -230,11 +232,11 @@ void Forecaster::add_caveats() {
   } else if (target_.units == ComputeUnits::CpuAndGpu) {
     caveats.emplace_back("The GPU is not modelled: these are the CPU's times.");
   }
-  const auto extrapolated = std::ranges::count_if(
+  const bool is_extrapolated = std::ranges::any_of(
       result_.ops, [](const OpForecast& entry) { return entry.support.extrapolated; });
-  if (extrapolated > 0 && target_.allows_ane()) {
-    caveats.push_back(fmt::format("Support for {} on the {} is extrapolated from other recordings.",
-                                  counted(extrapolated, "op"), target_.chip->title));
+  if (is_extrapolated && target_.allows_ane()) {
+    caveats.push_back(fmt::format(
+        "Op support on the {} is partly extrapolated from other recordings.", target_.chip->title));
   }
   if (std::ranges::any_of(graph_.function.inputs,
                           [&](ValueId id) { return !graph_.function[id].type.is_static(); })) {
@@ -252,6 +254,11 @@ std::string_view name_of(Unit unit) {
     return "ane";
   }
   return unit == Unit::Cpu ? "cpu" : "gpu";
+}
+
+std::string_view name_of(Placement placement) {
+  constexpr std::array kNames{"chosen", "unsupported", "dragged", "too-small", "excluded"};
+  return kNames.at(static_cast<size_t>(placement));
 }
 
 const OpForecast* Forecast::find(const Op& op) const {

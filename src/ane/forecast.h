@@ -27,6 +27,9 @@ enum class Placement : uint8_t {
   Excluded,
 };
 
+/// "chosen", "unsupported", "dragged", "too-small" or "excluded".
+std::string_view name_of(Placement placement);
+
 struct OpForecast {
   const Op* op = nullptr;
   Support support;
@@ -39,6 +42,8 @@ struct OpForecast {
   const Op* dragged_by = nullptr;
   /// Its time on the Neural Engine if it could run there, which is what a repair can hope for.
   double ane_ms = 0;
+  /// The stored bytes of the constants that it is the first to read.
+  int64_t weight_bytes = 0;
   /// Its index in Forecast::segments.
   int segment = 0;
 };

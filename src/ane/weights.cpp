@@ -69,6 +69,17 @@ double stored_bytes(const Graph& graph, ValueId id) {
   return stored_bytes(graph, id, 0);
 }
 
+double own_weight_bytes(const Graph& graph, const Op& op) {
+  double bytes = 0;
+  for (const Argument& argument : op.inputs) {
+    for (const ValueId id : argument.values) {
+      const bool is_own = graph.uses.is_constant(id) && graph.uses.users(id).at(0) == &op;
+      bytes += is_own ? stored_bytes(graph, id) : 0;
+    }
+  }
+  return bytes;
+}
+
 double weight_bytes(const Function& function) {
   std::set<BlobLocation> blobs;
   double bytes = 0;

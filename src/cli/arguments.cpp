@@ -15,14 +15,21 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* summary, std:
   return command;
 }
 
+constexpr const char* kModelHelp = ".pte, .mlpackage, .mlmodelc, .mlmodel, .mil or .pt2";
+constexpr const char* kDeviceHelp = "Such as m3max or iphone15pro (a17pro)";
+
 void add_model(CLI::App& command, Arguments& given) {
-  command.add_option("MODEL", given.model, ".pte, .mlpackage, .mlmodelc, .mlmodel, .mil or .pt2")->required()->type_name("");
+  command.add_option("MODEL", given.model, kModelHelp)->required()->type_name("");
 }
 
-void add_target(CLI::App& command, TargetNames& target) {
-  command.add_option("--device", target.device, "A chip or a product, such as m3max or iphone15pro (a17pro)")->type_name("NAME");
-  command.add_option("--os", target.os, "Such as ios18 or macos26 (the model's minimum, or later)")->type_name("NAME");
-  command.add_option("--units", target.units, "all, cpu_and_ne, cpu_and_gpu or cpu_only (the model's own)")->type_name("NAME");
+void add_system(CLI::App& command, std::string& os, std::string& units) {
+  command.add_option("--os", os, "Such as ios18 (the model's minimum, or later)")->type_name("NAME");
+  command.add_option("--units", units, "all, cpu_and_ne, cpu_and_gpu or cpu_only")->type_name("NAME");
+}
+
+[[maybe_unused]] void add_target(CLI::App& command, TargetNames& target) {
+  command.add_option("--device", target.device, kDeviceHelp)->type_name("NAME");
+  add_system(command, target.os, target.units);
 }
 
 void add_choice(CLI::App& command, const char* flag, std::string& value, const std::vector<std::string>& choices, const char* help) {
@@ -34,11 +41,28 @@ void add_choice(CLI::App& command, const char* flag, std::string& value, const s
 
 void add_check(CLI::App& app, Arguments& given) {
   CLI::App& command = add_command(app, "check", "Find what will go wrong on a device, and forecast placement and time",
-                                  {"check model.pte", "check Model.mlpackage --device iphone14pro --fail-on warning"});
-  add_model(command, given);
-  add_target(command, given.check.target);
-  add_choice(command, "--format", given.format, {"text", "json"}, "The form of the report");
-  add_choice(command, "--fail-on", given.fail_on, {"error", "warning"}, "The severity that exits 1");
+      {"check model.pte", "check model.pte --device iphone14pro --html report.html",
+       "check short.pte long.pte --device a16,a18pro", "check Model.mlpackage --fail-on warning --budget 20 --format sarif"});
+  CheckRequest& request = given.check;
+  const auto add_list = [&](const char* flag, const char* type, auto& values, const char* help) {
+    command.add_option(flag, values, help)->type_name(type)->delimiter(',')->allow_extra_args(false);
+  };
+  const auto add_file = [&](const char* flag, std::string& path, const char* help) {
+    command.add_option(flag, path, help)->type_name("FILE");
+  };
+  command.add_option("MODEL", request.models, kModelHelp)->required()->type_name("");
+  add_list("--device", "NAME", request.devices, kDeviceHelp);
+  add_system(command, request.os, request.units);
+  add_choice(command, "--format", given.format, {"text", "json", "sarif"}, "The form of the report");
+  add_file("--html", given.html, "Also write the report as a web page");
+  add_file("--plan", request.plan, "Compare with a plan recorded on a device");
+  add_list("--ignore", "RULE", request.ignore, "Rules not to run");
+  command.add_option("--fail-on", request.fail_on, "The severity that exits 1 (error)")->type_name("error|warning");
+  command.add_option("--budget", request.budget_ms, "Exit 1 if a call is forecast to take longer")->type_name("MS");
+  add_file("--baseline", request.baseline, "Findings that do not fail the check");
+  add_file("--write-baseline", request.write_baseline, "Accept the present findings");
+  add_file("--config", request.config, "Defaults for these options (aneroid.json)");
+  command.callback([&] { given.model = join(given.check.models); });
 }
 
 void add_inspect(CLI::App& app, Arguments& given) {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "tasks/check.h"
+#include "tasks/check_request.h"
 
 namespace aneroid::cli {
 
@@ -14,10 +14,10 @@ struct Arguments {
   std::string model;
   std::vector<std::string> data;
   std::string output;
+  std::string html;
   std::string format = "text";
 
-  CheckOptions check;
-  std::string fail_on = "error";
+  CheckRequest check;
 
   std::string rule;
 };

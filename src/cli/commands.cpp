@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <map>
 
@@ -29,9 +30,23 @@ std::vector<Path> paths(const std::vector<std::string>& names) { return {names.b
 Model open(const Arguments& given) { return open_model(given.model, paths(given.data)); }
 
 ExitCode check_command(const Arguments& given) {
-  const CheckReport report = check(open(given), given.check);
-  print_report(report, given);
-  return report.reaches(given.fail_on == "error" ? Severity::Error : Severity::Warning) ? kFound : kFine;
+  CheckRequest request = given.check;
+  if (std::error_code ignored; request.config.empty() && std::filesystem::exists(kSettingsFile, ignored)) {
+    request.config = kSettingsFile;
+  }
+  if (!given.html.empty()) {
+    require_not_an_input(request, given.html);
+  }
+  const std::vector<CheckReport> reports = check_all(request);
+  if (!given.html.empty()) {
+    write_file(given.html, Content(to_html(reports)));
+  }
+  if (given.format == "sarif") {
+    print(to_sarif(reports));
+  } else {
+    print_report(reports, given);
+  }
+  return std::ranges::all_of(reports, &CheckReport::passes) ? kFine : kFound;
 }
 
 ExitCode inspect_command(const Arguments& given) {

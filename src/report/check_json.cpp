@@ -5,23 +5,41 @@ namespace aneroid {
 namespace {
 
 JsonRecord op_record(const OpReport& op) {
-  return {{"index", op.index},
-          {"type", op.type},
-          {"output", op.output},
-          {"ane_supported", json_or_null(op.forecast.support.runs)},
-          {"unit", name_of(op.forecast.unit)},
-          {"reason", op.forecast.reason},
-          {"ms", op.forecast.ms}};
+  JsonRecord record = {{"index", op.index},
+                       {"type", op.type},
+                       {"output", op.output},
+                       {"ane_supported", json_or_null(op.forecast.support.runs)},
+                       {"unit", name_of(op.forecast.unit)},
+                       {"reason", op.forecast.reason},
+                       {"ms", op.forecast.ms},
+                       {"placement", name_of(op.forecast.placement)},
+                       {"evidence", name_of(op.forecast.support.evidence)},
+                       {"extrapolated", op.forecast.support.extrapolated},
+                       {"output_type", op.output_type},
+                       {"inputs", op.inputs},
+                       {"weight_bytes", op.forecast.weight_bytes},
+                       {"module", op.module},
+                       {"source", source_record(op.source)}};
+  if (op.recorded) {
+    record["recorded"] = {{"ane_supported", json_or_null(op.recorded->ane_supported)},
+                          {"unit", name_of(op.recorded->unit)},
+                          {"differs", op.differs_from_plan()}};
+  }
+  return record;
 }
 
 JsonRecord segment_record(const Segment& segment) {
-  return {{"unit", name_of(segment.unit)}, {"first", segment.first}, {"last", segment.last}, {"ms", segment.ms}};
+  return {{"unit", name_of(segment.unit)},
+          {"first", segment.first},
+          {"last", segment.last},
+          {"ms", segment.ms}};
 }
 
 JsonRecord program_record(const ProgramReport& program) {
   const Forecast& forecast = program.forecast;
   return {{"name", program.name},
           {"os", os_name(program.target.os, *program.target.chip)},
+          {"or_later", program.target.or_later},
           {"units", name_of(program.target.units)},
           {"ms", forecast.ms},
           {"ms_low", forecast.ms_low},
@@ -31,6 +49,7 @@ JsonRecord program_record(const ProgramReport& program) {
           {"output_bytes", forecast.output_bytes},
           {"state_bytes", forecast.state_bytes},
           {"caveats", forecast.caveats},
+          {"recorded_on", json_or_null(program.recorded_on)},
           {"segments", json_array(forecast.segments, segment_record)},
           {"ops", json_array(program.ops, op_record)}};
 }
@@ -62,19 +81,34 @@ JsonRecord finding_record(const Finding& finding) {
           {"ops", finding.ops},
           {"source", source_record(finding.source)},
           {"repair", finding.repair ? JsonRecord(name_of(*finding.repair)) : JsonRecord()},
-          {"cost_ms", finding.cost_ms}};
+          {"cost_ms", finding.cost_ms},
+          {"accepted", finding.is_accepted}};
 }
 
 JsonRecord check_record(const CheckReport& report) {
   return {{"schema", kReportSchema},
           {"model", report.path},
           {"device", report.chip->name},
+          {"passes", report.passes()},
+          {"ms", report.slowest_call.ms},
+          {"ms_low", report.slowest_call.ms_low},
+          {"ms_high", report.slowest_call.ms_high},
+          {"budget_ms", json_or_null(report.budget_ms)},
           {"findings", json_array(report.findings, finding_record)},
           {"unchecked", report.unchecked},
           {"methods", json_array(report.methods, method_record)},
           {"programs", json_array(report.programs, program_record)}};
 }
 
-std::string to_json(const CheckReport& report) { return json_text(check_record(report)); }
+std::string to_json(const CheckReport& report) {
+  return json_text(check_record(report));
+}
+
+std::string to_json(std::span<const CheckReport> reports) {
+  if (reports.size() == 1) {
+    return to_json(reports[0]);
+  }
+  return json_text({{"schema", kReportSchema}, {"reports", json_array(reports, check_record)}});
+}
 
 }  // namespace aneroid

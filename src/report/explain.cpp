@@ -12,7 +12,8 @@ std::string explain(std::string_view id, bool colour) {
   if (id.empty()) {
     constexpr int kColumn = 26;
     for (const Rule* rule : all_rules()) {
-      out.add(fmt::format("{:{}} ", rule->id, kColumn - 1), Tint::Bold).paragraph(rule->title, kColumn);
+      out.add(fmt::format("{:{}} ", rule->id, kColumn - 1), Tint::Bold)
+          .paragraph(rule->title, kColumn);
     }
     return out.text();
   }

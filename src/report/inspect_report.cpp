@@ -12,7 +12,9 @@ namespace {
 void print_ports(std::string_view role, const std::vector<PortSummary>& ports, Terminal& out) {
   for (const PortSummary& port : ports) {
     out.add(fmt::format("  {:8}", role), Tint::Dim);
-    out.paragraph(fmt::format("{}: {}{}{}", port.name, port.type, port.shapes.empty() ? "" : ", ", port.shapes), 10);
+    out.paragraph(fmt::format("{}: {}{}{}", port.name, port.type, port.shapes.empty() ? "" : ", ",
+                              port.shapes),
+                  10);
   }
 }
 
@@ -22,7 +24,9 @@ void print_counts(std::string_view role, const std::map<std::string, int>& count
   std::ranges::stable_sort(sorted, std::greater(), &std::pair<std::string, int>::second);
   if (!sorted.empty()) {
     out.add(fmt::format("  {:8}", role), Tint::Dim);
-    out.paragraph(join(sorted, ", ", [](const auto& c) { return fmt::format("{} {}", c.second, c.first); }), 10);
+    out.paragraph(
+        join(sorted, ", ", [](const auto& c) { return fmt::format("{} {}", c.second, c.first); }),
+        10);
   }
 }
 
@@ -56,7 +60,9 @@ std::string to_text(const InspectReport& report, bool colour) {
   Terminal out(colour);
   out.add(report.path, Tint::Bold).add(": ");
   out.paragraph(fmt::format("{} with {}", report.format,
-                            report.format == "pte" ? counted(std::ssize(report.kinds), "Core ML model") : "one " + join(report.kinds)));
+                            report.format == "pte"
+                                ? counted(std::ssize(report.kinds), "Core ML model")
+                                : "one " + join(report.kinds)));
   for (const MethodSummary& method : report.methods) {
     out.line().add("method " + method.name, Tint::Bold);
     out.line(fmt::format(", {} planned", format_bytes(static_cast<double>(method.planned_bytes))));
@@ -74,7 +80,8 @@ std::string to_text(const InspectReport& report, bool colour) {
   }
   if (!report.functions.empty()) {
     out.line().add("in all", Tint::Bold);
-    out.line(fmt::format(", {} of constants", format_bytes(static_cast<double>(report.constant_bytes))));
+    out.line(
+        fmt::format(", {} of constants", format_bytes(static_cast<double>(report.constant_bytes))));
     print_counts("ops", report.op_counts, out);
   }
   if (!report.missing_weights.empty()) {

@@ -24,7 +24,8 @@ std::string_view environment(const char* name) {
 }  // namespace
 
 bool Terminal::wants_colour() {
-  return isatty(STDOUT_FILENO) != 0 && environment("NO_COLOR").empty() && environment("TERM") != "dumb";
+  return isatty(STDOUT_FILENO) != 0 && environment("NO_COLOR").empty() &&
+         environment("TERM") != "dumb";
 }
 
 Terminal& Terminal::add(std::string_view text) {
@@ -36,7 +37,8 @@ Terminal& Terminal::add(std::string_view text) {
 }
 
 Terminal& Terminal::add(std::string_view text, Tint tint) {
-  constexpr std::array kCodes = {"\x1b[1m", "\x1b[2m", "\x1b[1;31m", "\x1b[1;33m", "\x1b[32m", "\x1b[36m"};
+  constexpr std::array kCodes = {"\x1b[1m",    "\x1b[2m",  "\x1b[1;31m",
+                                 "\x1b[1;33m", "\x1b[32m", "\x1b[36m"};
   text_ += colour_ ? kCodes[static_cast<size_t>(tint)] : "";
   add(text);
   text_ += colour_ ? "\x1b[0m" : "";
@@ -50,7 +52,9 @@ Terminal& Terminal::line(std::string_view text) {
   return *this;
 }
 
-Terminal& Terminal::line(std::string_view text, Tint tint) { return add(text, tint).line(); }
+Terminal& Terminal::line(std::string_view text, Tint tint) {
+  return add(text, tint).line();
+}
 
 Terminal& Terminal::paragraph(std::string_view text, int indent) {
   bool is_first = true;
@@ -70,7 +74,8 @@ Terminal& Terminal::paragraph(std::string_view text, int indent) {
 }
 
 std::string shell_quoted(std::string_view word) {
-  if (!word.empty() && word.find_first_of(" \t\n'\"\\$`*?[]{}()<>|&;#~!") == std::string_view::npos) {
+  if (!word.empty() &&
+      word.find_first_of(" \t\n'\"\\$`*?[]{}()<>|&;#~!") == std::string_view::npos) {
     return std::string(word);
   }
   std::string quoted = "'";

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -54,6 +55,8 @@ struct Finding {
   FunctionSite site;
   /// Op indices, ascending. Empty if it is about the function as a whole.
   std::vector<int> ops;
+  /// How many of those ops there are of each type.
+  std::map<std::string, int> op_types;
   /// Of the first op that has one.
   std::optional<SourceLine> source;
   /// The actual value, the limit and what follows, as sentences.
@@ -64,6 +67,8 @@ struct Finding {
   double cost_ms = 0;
   /// Left empty by the rules, for whoever knows the repairs to fill in.
   std::optional<RepairGrade> repair;
+  /// Set for a finding that a baseline accepts.
+  bool is_accepted = false;
 };
 
 /// The catalogue, in the order of the manual.

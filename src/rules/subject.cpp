@@ -1,6 +1,7 @@
 #include "rules/subject.h"
 
 #include <algorithm>
+#include <unordered_set>
 #include <utility>
 
 #include "ops/verifier.h"
@@ -78,8 +79,10 @@ Finding& Subject::report(const Ops& ops, std::string message) {
   finding.site = site;
   finding.message = std::move(message);
   finding.remedy = rule_->remedy;
+  std::unordered_set<const Op*> seen;
   for (const Op* op : ops) {
     finding.ops.push_back(op->index);
+    finding.op_types[op->type] += seen.insert(op).second ? 1 : 0;
     if (!finding.source) {
       finding.source = op->source;
     }

@@ -43,6 +43,11 @@ void write_folder(const Path& path, const ContentTree& files);
 /// `path` without trailing slashes.
 Path without_trailing_slash(const Path& path);
 
+/// The last part of `path`, whether or not it ends in a slash.
+inline std::string file_name(const Path& path) {
+  return without_trailing_slash(path).filename().string();
+}
+
 /// Whether the two paths are the same file, or one lies inside the other.
 bool overlap(const Path& a, const Path& b);
 

@@ -1,8 +1,23 @@
 #include "tasks/extract.h"
 
+#include <algorithm>
+#include <cctype>
+
 #include "support/error.h"
 
 namespace aneroid {
+namespace {
+
+/// A key comes from the file, so only one in the form that the exporter writes can name a folder.
+std::string folder_name(const Payload& payload, size_t number) {
+  const std::string& key = payload.shared_key;
+  const bool is_plain = key.starts_with("coreml_") && std::ranges::all_of(key, [](unsigned char c) {
+                          return std::isalnum(c) != 0 || c == '_' || c == '-';
+                        });
+  return is_plain ? key : fmt::format("model_{}", number);
+}
+
+}  // namespace
 
 std::vector<Path> extract(const Model& model, const Path& folder) {
   if (!model.host || model.format != "pte") {
@@ -15,7 +30,7 @@ std::vector<Path> extract(const Model& model, const Path& folder) {
   ContentTree files;
   std::vector<Path> written;
   for (const Payload& payload : model.host->payloads) {
-    const std::string name = fmt::format("model_{}/", written.size() + 1);
+    const std::string name = folder_name(payload, written.size() + 1) + "/";
     for (const auto& [path, bytes] : payload.files) {
       files[name + path] = Content(bytes);
     }

@@ -11,7 +11,8 @@ namespace {
 
 PortSummary summarise_port(const Value& value, const std::vector<Feature>& features) {
   const Feature* feature = find_feature(features, value.name);
-  const bool is_flexible = feature != nullptr && !(feature->ranges.empty() && feature->enumerated.empty());
+  const bool is_flexible =
+      feature != nullptr && !(feature->ranges.empty() && feature->enumerated.empty());
   return {value.name, to_string(value.type), is_flexible ? feature->allowed_shapes() : ""};
 }
 
@@ -19,7 +20,8 @@ FunctionSummary summarise_function(const Function& function, const std::string& 
   FunctionSummary summary{.name = name, .opset = function.opset_name};
   for (const ValueId id : function.inputs) {
     const bool is_state = function[id].type.kind == Type::Kind::State;
-    (is_state ? summary.states : summary.inputs).push_back(summarise_port(function[id], function.signature.inputs));
+    (is_state ? summary.states : summary.inputs)
+        .push_back(summarise_port(function[id], function.signature.inputs));
   }
   for (const ValueId id : function.body.outputs) {
     summary.outputs.push_back(summarise_port(function[id], function.signature.outputs));
@@ -28,7 +30,8 @@ FunctionSummary summarise_function(const Function& function, const std::string& 
   return summary;
 }
 
-std::vector<PortSummary> summarise_ports(const Method& method, const std::vector<int>& indices, std::string_view stem) {
+std::vector<PortSummary> summarise_ports(const Method& method, const std::vector<int>& indices,
+                                         std::string_view stem) {
   std::vector<PortSummary> ports;
   for (const int index : indices) {
     const HostValue& value = method.values[index];
@@ -78,7 +81,8 @@ int64_t constant_bytes(const Function& function, std::set<BlobLocation>& counted
 }  // namespace
 
 InspectReport inspect(const Model& model) {
-  InspectReport report{.path = model.path, .format = model.format, .missing_weights = model.missing_weights()};
+  InspectReport report{
+      .path = model.path, .format = model.format, .missing_weights = model.missing_weights()};
   for (const Program& program : model.programs) {
     report.kinds.push_back(program.kind);
   }

@@ -1,0 +1,24 @@
+aneroid_layer(report USES tasks LINKS nlohmann_json::nlohmann_json)
+set_source_files_properties(check_sarif.cpp PROPERTIES
+                            COMPILE_DEFINITIONS ANEROID_VERSION="${PROJECT_VERSION}")
+
+# The web page's parts are compiled in, as string constants.
+set(constants "#pragma once\n")
+macro(embed name)
+  set(text "")
+  foreach(part ${ARGN})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/${part})
+    file(READ page/${part} content)
+    string(APPEND text "${content}")
+  endforeach()
+  string(APPEND constants "constexpr const char* ${name} = R\"page(${text})page\";\n")
+endmacro()
+embed(kPageMarkup page.html)
+embed(kPageStyle page.css)
+embed(kPageScript elements.js timeline.js groups.js neighbours.js op_table.js page.js)
+
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(WRITE ${generated}/report/page_generated.h.new "${constants}")
+file(COPY_FILE ${generated}/report/page_generated.h.new ${generated}/report/page_generated.h
+     ONLY_IF_DIFFERENT)
+target_include_directories(aneroid_report SYSTEM PRIVATE ${generated})

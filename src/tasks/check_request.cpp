@@ -1,0 +1,153 @@
+#include "tasks/check_request.h"
+
+#include <algorithm>
+
+#include "formats/json.h"
+#include "support/text.h"
+#include "tasks/baseline.h"
+#include "tasks/open.h"
+
+namespace aneroid {
+namespace {
+
+Severity level_named(const std::string& name) {
+  require(name.empty() || name == "error" || name == "warning",
+          "cannot fail on '{}'; the choices are error and warning", name);
+  return name == "warning" ? Severity::Warning : Severity::Error;
+}
+
+/// Throws an Error for any name in `request` that is not known.
+void validate(const CheckRequest& request) {
+  options_for({.os = request.os, .units = request.units});
+  std::ranges::for_each(request.devices, chip_named);
+  std::ranges::for_each(request.ignore, rule_named);
+  level_named(request.fail_on);
+  require(request.budget_ms.value_or(1) > 0,
+          "the budget must be a positive number of milliseconds");
+}
+
+std::vector<std::string> one_or_more(const Json& value) {
+  return value.is_array() ? value.get<std::vector<std::string>>()
+                          : std::vector{value.get<std::string>()};
+}
+
+CheckRequest parse_settings(const Json& json, const Path& folder) {
+  const std::vector<std::string> keys = {"device",  "os",        "units",   "ignore",
+                                         "fail_on", "budget_ms", "baseline"};
+  require(json.is_object(), "it is not a JSON object");
+  CheckRequest settings;
+  for (const auto& [key, value] : json.items()) {
+    if (key == "device") {
+      settings.devices = one_or_more(value);
+    } else if (key == "os") {
+      settings.os = value.get<std::string>();
+    } else if (key == "units") {
+      settings.units = value.get<std::string>();
+    } else if (key == "ignore") {
+      settings.ignore = one_or_more(value);
+    } else if (key == "fail_on") {
+      settings.fail_on = value.get<std::string>();
+    } else if (key == "budget_ms") {
+      settings.budget_ms = value.get<double>();
+    } else if (key == "baseline") {
+      settings.baseline = (folder / value.get<std::string>()).string();
+    } else {
+      fail("there is no setting '{}'; there are {}.{}", key, join(keys), suggestion(key, keys));
+    }
+  }
+  validate(settings);
+  return settings;
+}
+
+void add_settings(CheckRequest& request) {
+  const Path path = request.config;
+  const CheckRequest settings = reading_json(request.config, [&] {
+    return parse_settings(parse_json(map_file(path).view()), path.parent_path());
+  });
+  const auto fill = [&](auto field) {
+    if ((request.*field).empty()) {
+      request.*field = settings.*field;
+    }
+  };
+  // A plan says where it was recorded, and a forecast for anywhere else would not be comparable.
+  if (request.plan.empty()) {
+    fill(&CheckRequest::devices);
+    fill(&CheckRequest::os);
+    fill(&CheckRequest::units);
+  }
+  fill(&CheckRequest::fail_on);
+  fill(&CheckRequest::baseline);
+  request.budget_ms = request.budget_ms ? request.budget_ms : settings.budget_ms;
+  std::ranges::copy(settings.ignore, std::back_inserter(request.ignore));
+}
+
+/// Gives `options` its plans, and their target wherever it has none of its own.
+void add_plans(CheckOptions& options, const std::vector<RecordedPlan>& plans, const Model& model) {
+  TargetNames& target = options.target;
+  const std::string chip(target.device.empty() ? "" : chip_named(target.device).name);
+  options.plans = plans_for(plans, model.path, chip);
+  const RecordedPlan& plan = options.plans[0];
+  target.device = target.device.empty() ? plan.device : target.device;
+  target.os = target.os.empty() ? plan.os : target.os;
+  target.units = target.units.empty() ? plan.units : target.units;
+  options_for(target);
+}
+
+void apply_baseline(const CheckRequest& request, std::vector<CheckReport>& reports) {
+  std::optional<Baseline> baseline;
+  if (!request.write_baseline.empty()) {
+    baseline.emplace(reports).write(request.write_baseline);
+  } else if (!request.baseline.empty()) {
+    baseline.emplace(Path(request.baseline));
+  } else {
+    return;
+  }
+  for (CheckReport& report : reports) {
+    baseline->apply(report);
+  }
+}
+
+}  // namespace
+
+std::vector<CheckReport> check_all(CheckRequest request) {
+  require(!request.models.empty(), "no model was given");
+  validate(request);
+  if (!request.config.empty()) {
+    add_settings(request);
+  }
+  if (!request.write_baseline.empty()) {
+    request.baseline.clear();
+    require_not_an_input(request, request.write_baseline);
+  }
+  if (request.devices.empty()) {
+    request.devices.emplace_back();
+  }
+  const auto plans = request.plan.empty() ? std::vector<RecordedPlan>() : read_plans(request.plan);
+  std::vector<CheckReport> reports;
+  for (const std::string& path : request.models) {
+    const Model model = open_model(path);
+    for (const std::string& device : request.devices) {
+      CheckOptions options{.target = {device, request.os, request.units},
+                           .silenced = request.ignore,
+                           .fail_on = level_named(request.fail_on),
+                           .budget_ms = request.budget_ms};
+      if (!plans.empty()) {
+        with_context(request.plan, [&] { add_plans(options, plans, model); });
+      }
+      reports.push_back(check(model, options));
+    }
+  }
+  apply_baseline(request, reports);
+  return reports;
+}
+
+void require_not_an_input(const CheckRequest& request, const Path& output) {
+  std::vector<std::string> inputs = request.models;
+  inputs.insert(inputs.end(), {request.config, request.plan, request.baseline});
+  for (const std::string& input : inputs) {
+    require(input.empty() || !overlap(input, output), "{}: writing it would change the input {}",
+            output.string(), input);
+  }
+}
+
+}  // namespace aneroid
