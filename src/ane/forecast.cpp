@@ -15,6 +15,7 @@ namespace {
 constexpr double kSpread = 1.5;
 /// The same where the CPU or GPU takes most of the time, of which few timings are public.
 constexpr double kSpreadOffAne = 3;
+constexpr double kShortestShownMs = 0.01;
 
 /// The steps of one forecast, in the order that `run` takes them.
 class Forecaster {
@@ -204,7 +205,9 @@ void Forecaster::time_segments() {
         return;
       }
       if (is_ane || (holder != kWithApp && result_.segments[holder].unit == Unit::Ane)) {
-        segment.overhead_ms += model_.handover_ms(graph_.bytes(id));
+        // The CPU does the copying, so profiles show it before the Neural Engine starts.
+        const int payer = is_ane ? std::max(entry.segment - 1, 0) : entry.segment;
+        result_.segments[payer].overhead_ms += model_.handover_ms(graph_.bytes(id));
         holder = entry.segment;
       }
     });
@@ -290,12 +293,16 @@ Forecast forecast(const Graph& graph, const Target& target, const LatencyParamet
 }
 
 std::string format_ms(double ms) {
-  if (ms < 0.01) {
+  if (ms < kShortestShownMs) {
     return "<0.01 ms";
   }
   const int exponent = static_cast<int>(std::floor(std::log10(ms))) - 1;
   const double step = std::pow(10.0, exponent);
   return fmt::format("{:.{}f} ms", std::round(ms / step) * step, std::clamp(-exponent, 0, 2));
+}
+
+std::string roughly(double ms) {
+  return ms < kShortestShownMs ? "under " + format_ms(kShortestShownMs) : "about " + format_ms(ms);
 }
 
 }  // namespace aneroid

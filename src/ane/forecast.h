@@ -56,7 +56,7 @@ struct Segment {
   int last = 0;
   /// Includes `overhead_ms`.
   double ms = 0;
-  /// Starting the unit and handing it its inputs.
+  /// Starting the Neural Engine; or, on the CPU, the copies to and from its neighbours.
   double overhead_ms = 0;
 };
 
@@ -92,5 +92,7 @@ Forecast forecast(const Graph& graph, const Target& target,
 
 /// A forecast time to two figures, which is all that it is good for: "12 ms", "0.31 ms".
 std::string format_ms(double ms);
+/// The same within a sentence: "about 12 ms", "under 0.01 ms".
+std::string roughly(double ms);
 
 }  // namespace aneroid

@@ -23,18 +23,9 @@ Graph::Graph(const Function& function)
     : function(function),
       uses(function),
       resolved_(default_shapes(function)),
-      data_dependent_(function.values.size()) {
-  for_each_op(function.body, [&](const Op& op) { mark_data_dependent(op); });
-}
-
-void Graph::mark_data_dependent(const Op& op) {
-  for (const ValueId output : op.outputs) {
-    if (function[output].type.is_static()) {
-      continue;
-    }
-    const auto index = static_cast<size_t>(output);
-    data_dependent_[index] = !is_static(resolved_[index]);
-    std::ranges::replace(resolved_[index], kUnknown, 1);
+      data_dependent_(data_dependent_shapes(function, resolved_)) {
+  for (Shape& shape : resolved_) {
+    std::ranges::replace(shape, kUnknown, 1);
   }
 }
 

@@ -48,8 +48,6 @@ class Graph {
   static int64_t from_end(const Shape& shape, size_t back);
 
  private:
-  void mark_data_dependent(const Op& op);
-
   /// Only for values whose declared shape is not static.
   std::vector<Shape> resolved_;
   std::vector<bool> data_dependent_;

@@ -1,8 +1,10 @@
 #include "ane/shapes.h"
 
 #include <algorithm>
+#include <array>
 #include <unordered_map>
 
+#include "ane/graph.h"
 #include "ops/registry.h"
 
 namespace aneroid {
@@ -127,10 +129,46 @@ void Resolver::resolve(const Op& op) {
   }
 }
 
+/// Whether the values given for `parameter`, and not just their shape, set a result's shape.
+bool sets_shape(const Op& op, std::string_view parameter) {
+  constexpr auto kSizes =
+      std::to_array<std::string_view>({"shape", "begin", "end", "size", "start", "step", "reps",
+                                       "pad", "k", "split_sizes", "one_hot_vector_size"});
+  return is_one_of(op, {"non_zero", "non_maximum_suppression"}) ||
+         std::ranges::count(kSizes, parameter) > 0;
+}
+
 }  // namespace
 
 std::vector<Shape> default_shapes(const Function& function) {
   return Resolver(function).run();
+}
+
+std::vector<bool> data_dependent_shapes(const Function& function,
+                                        const std::vector<Shape>& shapes) {
+  std::vector<bool> has_varying_shape(shapes.size());
+  // Whether a value follows from constants and the inputs' shapes alone.
+  std::vector<bool> is_fixed(shapes.size());
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    is_fixed[i] = function.values[i].literal != nullptr;
+  }
+  for_each_op(function.body, [&](const Op& op) {
+    bool varies = false;
+    bool reads_data = false;
+    for (const Argument& argument : op.inputs) {
+      for (const ValueId id : argument.values) {
+        const auto i = static_cast<size_t>(id);
+        varies = varies || has_varying_shape[i] || (!is_fixed[i] && sets_shape(op, argument.name));
+        reads_data = reads_data || (!is_fixed[i] && op.type != "shape");
+      }
+    }
+    for (const ValueId id : op.outputs) {
+      const auto i = static_cast<size_t>(id);
+      has_varying_shape[i] = varies && !is_static(shapes[i]);
+      is_fixed[i] = !varies && !reads_data;
+    }
+  });
+  return has_varying_shape;
 }
 
 }  // namespace aneroid

@@ -13,6 +13,8 @@ namespace {
 constexpr int kSurveyed = 16;
 constexpr int64_t kShortAxis = 16384;
 constexpr int64_t kLongAxis = 65536;
+/// Seen on an M1 through private interfaces.
+constexpr int64_t kLongestArgmax = 2048;
 
 using Refusal = std::optional<Support>;
 
@@ -259,6 +261,18 @@ Refusal Judge::form() const {
   if (op_.type == "slice_update" && !updates_state()) {
     return refuse(Obstacle::Form, Evidence::MeasuredOnce, true,
                   "the Neural Engine takes slice_update only between read_state and write_state");
+  }
+  if (op_.type == "slice_by_index" &&
+      std::ranges::any_of(graph_.integers(op_, "stride"), [](int64_t step) { return step < 0; })) {
+    return refuse(Obstacle::Form, Evidence::MeasuredOnce, true,
+                  "the Neural Engine slices only with positive steps");
+  }
+  if (is_one_of(op_, {"reduce_argmax", "reduce_argmin"}) &&
+      Graph::product(graph_.shape(op_, "x")) >
+          kLongestArgmax * Graph::product(graph_.result_shape(op_))) {
+    return refuse(
+        Obstacle::Form, Evidence::MeasuredOnce, true,
+        fmt::format("the Neural Engine finds an index among at most {} elements", kLongestArgmax));
   }
   if (op_.type == "pad" && chip_.generation == 13) {
     const std::vector<int64_t> pad = graph_.integers(op_, "pad");

@@ -16,11 +16,10 @@ constexpr size_t kMostPrograms = 6;
 constexpr size_t kMostDifferences = 12;
 
 std::string time_with_range(double ms, double low, double high) {
-  const std::string middle = format_ms(ms);
-  if (middle.starts_with('<')) {
-    return "under " + middle.substr(1);
-  }
-  return fmt::format("about {} ({} to {})", middle, format_ms(low), format_ms(high));
+  const std::string middle = roughly(ms);
+  return middle.starts_with("under")
+             ? middle
+             : fmt::format("{} ({} to {})", middle, format_ms(low), format_ms(high));
 }
 
 /// One character for each equal slice of the time, by the unit that it is spent on. While there

@@ -17,6 +17,7 @@
   RULE(narrow_io)            \
   RULE(wrong_type)           \
   RULE(bad_arguments)        \
+  RULE(constant_length)      \
   RULE(op_too_new)           \
   RULE(rank_limit)           \
   RULE(os_too_old)           \
@@ -74,6 +75,7 @@
   RULE(slow_palette)         \
   RULE(weight_stride)        \
   RULE(awkward_stride)       \
+  RULE(last_axis_transpose)  \
   RULE(tiled_heads)
 
 namespace aneroid::rules {

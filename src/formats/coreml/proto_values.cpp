@@ -163,6 +163,12 @@ Tensor read_tensor(const Bytes& message, const Type& type) {
   if (type.dtype == DType::Bool) {
     return Tensor(DType::U8, type.shape, std::move(data)).as(DType::Bool);
   }
+  // Some emitters declare packed indices by their unpacked count. The rest can still be checked.
+  if (std::cmp_not_equal(data.size(), byte_size(type.dtype, element_count(type.shape)))) {
+    return Tensor::missing(type.dtype, type.shape,
+                           std::make_shared<const std::string>(fmt::format(
+                               "a constant of {} has {} bytes of data", to_string(type), data.size())));
+  }
   return {type.dtype, type.shape, std::move(data)};
 }
 

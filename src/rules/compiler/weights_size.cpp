@@ -1,5 +1,6 @@
 #include "rules/compiler/weights_size.h"
 
+#include "ane/weights.h"
 #include "rules/catalogue.h"
 #include "support/text.h"
 
@@ -10,7 +11,35 @@ constexpr int64_t kAdvisedOnPhones = 1'000'000'000;
 /// Just under the smallest model reported to get no placement on a Mac.
 constexpr int64_t kSafeOnMacs = 1'800'000'000;
 
+/// All that an M1's Neural Engine can address, over the programs that are loaded.
+constexpr double kAddressableBytes = 3.5 * (1 << 30);
+
+/// Said once for a model, at its first function.
+void check_total(Subject& subject) {
+  const FunctionSite& site = subject.site;
+  const std::vector<Program>& programs = subject.model.programs;
+  if (site.program != 0 || site.function != 0 || programs.size() < 2 ||
+      !subject.target.allows_ane() || subject.target.chip->generation != 13) {
+    return;
+  }
+  double bytes = 0;
+  for (const Program& program : programs) {
+    bytes += program.functions.empty() ? 0 : weight_bytes(program.functions[0]);
+  }
+  if (bytes > kAddressableBytes) {
+    Finding& finding = subject.report(
+        {},
+        fmt::format("Its {} programs have {} of weights; the Neural Engine of an M1 holds 3.5 GiB "
+                    "at once, and the rest runs on the CPU.",
+                    programs.size(), format_bytes(bytes)));
+    finding.effect = Effect::Slow;
+    finding.evidence = Evidence::MeasuredByTwoOrMore;
+    finding.remedy = "Quantise the weights per channel.";
+  }
+}
+
 void check(Subject& subject) {
+  check_total(subject);
   const int64_t bytes = subject.forecast.weight_bytes;
   const Chip& chip = *subject.target.chip;
   if (!subject.target.allows_ane() || bytes <= advised_weight_bytes(chip)) {
@@ -42,7 +71,7 @@ Rule rules::weights_size() {
           "Core ML keeps a program with more than 2 GiB of weights off the Neural Engine. Apple "
           "advises at most 1 GB on iPhone and iPad. Between the two, reports differ: pieces of "
           "1.4 GB load on an iPhone 17 Pro, while models of 1.88 and 1.94 GB got no placement and "
-          "no error.",
+          "no error. On the A14 and M1, all loaded programs together have to fit in 3.5 GiB.",
       .remedy =
           "Cut the model into programs of under 1 GB, which costs little at run time, or quantise "
           "the weights per channel.",
@@ -52,7 +81,7 @@ Rule rules::weights_size() {
       .sources =
           {"https://github.com/apple/coremltools/pull/2593",
            "https://github.com/apple/coremltools/blob/HEAD/docs-guides/source/mlmodel-utilities.md",
-           sources::kCoreMlLlm},
+           sources::kCoreMlLlm, sources::kAneGuide},
       .check = check,
   };
 }

@@ -21,11 +21,54 @@ struct Blockers {
 
 }  // namespace
 
+Ops attendants_of(const Subject& subject, const Ops& ops) {
+  const UseDef& uses = subject.graph.uses;
+  std::unordered_set<const Op*> party(ops.begin(), ops.end());
+  const auto is_in_party = [&](const Op* op) { return party.contains(op); };
+  Ops attendants;
+  const auto admit = [&](const Op* op) {
+    if (party.insert(op).second) {
+      attendants.push_back(op);
+    }
+  };
+  for (const Op* op : subject.blocked_by(Obstacle::DynamicShape)) {
+    for_each_operand(*op, [&](ValueId id) {
+      if (subject.graph.is_data_dependent(id) && is_in_party(uses.producer(id))) {
+        admit(op);
+      }
+    });
+  }
+  const auto serves_party = [&](ValueId id) {
+    return !uses.is_returned(id) && !uses.users(id).empty() &&
+           std::ranges::all_of(uses.users(id), is_in_party);
+  };
+  const Ops integers = subject.blocked_by(Obstacle::Integers);
+  for (size_t i = integers.size(); i-- > 0;) {
+    if (std::ranges::all_of(integers[i]->outputs, serves_party)) {
+      admit(integers[i]);
+    }
+  }
+  return attendants;
+}
+
+Ops blocked_on_their_own(const Subject& subject, Obstacle obstacle) {
+  Ops causes = subject.blocked_by(Obstacle::RuntimeSlice);
+  std::ranges::copy(subject.blocked_by(Obstacle::RuntimeIndices), std::back_inserter(causes));
+  const Ops attendants = attendants_of(subject, causes);
+  const std::unordered_set<const Op*> explained(attendants.begin(), attendants.end());
+  Ops ops = subject.blocked_by(obstacle);
+  std::erase_if(ops, [&](const Op* op) { return explained.contains(op); });
+  return ops;
+}
+
 Detour detour_of(const Subject& subject, const Ops& ops) {
   const Forecast& forecast = subject.forecast;
-  const std::unordered_set<const Op*> asked(ops.begin(), ops.end());
+  const Ops attendants = attendants_of(subject, ops);
+  std::unordered_set<const Op*> asked(ops.begin(), ops.end());
+  asked.insert(attendants.begin(), attendants.end());
   std::vector<Blockers> blockers(forecast.segments.size());
-  Detour detour{.costliest = *std::ranges::max_element(
+  Detour detour{.dragged = static_cast<int>(attendants.size()),
+                .costliest = *std::ranges::max_element(
                     ops, {}, [&](const Op* op) { return subject.forecast_of(*op).ms; })};
   for (const OpForecast& entry : forecast.ops) {
     const bool is_asked = asked.contains(entry.op);

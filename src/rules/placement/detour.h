@@ -18,7 +18,15 @@ struct Detour {
   const Op* costliest = nullptr;
 };
 
-/// `ops` is not empty.
+/// The ops that are off the Neural Engine only for the sake of `ops`: integer arithmetic that
+/// nothing else reads, and ops whose shapes they leave unknown.
+Ops attendants_of(const Subject& subject, const Ops& ops);
+
+/// The ops that `obstacle` blocks, less those that attend a run-time slice or lookup, whose own
+/// findings count them.
+Ops blocked_on_their_own(const Subject& subject, Obstacle obstacle);
+
+/// Counts the attendants of `ops` as dragged along. `ops` is not empty.
 Detour detour_of(const Subject& subject, const Ops& ops);
 
 /// Reports `ops` as kept on the CPU: `cause`, then the forecast cost. The finding is a warning if

@@ -5,7 +5,7 @@ namespace aneroid::rules {
 namespace {
 
 void check(Subject& subject) {
-  report_if_costly(subject, subject.blocked_by(Obstacle::Integers));
+  report_if_costly(subject, blocked_on_their_own(subject, Obstacle::Integers));
 }
 
 }  // namespace

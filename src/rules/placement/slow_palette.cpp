@@ -24,9 +24,9 @@ void check(Subject& subject) {
   const int64_t group = weight_format(subject.graph, *ops[0]).palette_group;
   Finding& finding =
       subject.report(ops, fmt::format("{} has a palette for every {}; fewer than 8 are slow.{} "
-                                      "Forecast: about {} more per call.",
+                                      "Forecast: {} more per call.",
                                       subject.name(*ops[0]), counted(group, "output channel"),
-                                      likewise(ops.size()), format_ms(ms)));
+                                      likewise(ops.size()), roughly(ms)));
   finding.cost_ms = ms;
   finding.severity = is_real_cost(subject, ms) ? Severity::Warning : Severity::Note;
 }

@@ -24,9 +24,9 @@ void check(Subject& subject) {
   }
   if (!ops.empty()) {
     subject
-        .report(ops, fmt::format("{} repeats keys or values as {}.{} Forecast: about {} per call.",
+        .report(ops, fmt::format("{} repeats keys or values as {}.{} Forecast: {} per call.",
                                  subject.name(*ops[0]), to_string(graph.result_shape(*ops[0])),
-                                 likewise(ops.size()), format_ms(ms)))
+                                 likewise(ops.size()), roughly(ms)))
         .cost_ms = ms;
   }
 }

@@ -122,6 +122,33 @@ TEST(Forecast, TimesHaveTwoFigures) {
   EXPECT_EQ(format_ms(8.449), "8.4 ms");
   EXPECT_EQ(format_ms(0.314), "0.31 ms");
   EXPECT_EQ(format_ms(0), "<0.01 ms");
+  EXPECT_EQ(roughly(0), "under 0.01 ms");
+}
+
+TEST(Forecast, AShapeThatCannotBeWorkedOutDoesNotDependOnTheData) {
+  Model model = sketch("fp16[1, 3, ?, ?] x, int32[1] n", R"(
+    fp16[1, 8, ?, ?] y = conv(x = x, weight = fp16[8, 3, 5, 5](?));
+    int32[4] sizes = shape(x = y);
+    fp16[?, ?, ?, ?] like = fill(shape = sizes, value: 1.0);
+    fp16[?] counted = fill(shape = n, value: 1.0);
+    fp16[?] after = relu(x = counted);)",
+                       "y, like, after");
+  Function& function = model.programs[0].function();
+  function.signature.inputs[0].shape = {1, 3, 1, 1};
+  const Graph graph(function);
+  EXPECT_FALSE(graph.is_data_dependent(function.body.outputs[0]));
+  EXPECT_FALSE(graph.is_data_dependent(function.body.outputs[1]));
+  EXPECT_TRUE(graph.is_data_dependent(function.body.outputs[2]));
+}
+
+TEST(Forecast, ChargesTheCpuForHandingOverInputs) {
+  const Model model = sketch("fp16[1, 256, 128, 128] x, int32[1] n", R"(
+    int32[1] next = add(x = n, y: 1);
+    fp16[1, 256, 128, 128] y = conv(x = x, weight = fp16[256, 256, 3, 3](?), pad_type: 'same');)");
+  const Forecast result = on(model, "a16");
+  ASSERT_EQ(result.segments.size(), 2U);
+  EXPECT_GT(result.segments[0].overhead_ms, 0.3);
+  EXPECT_EQ(result.segments[1].overhead_ms, chip_named("a16").dispatch_ms);
 }
 
 }  // namespace

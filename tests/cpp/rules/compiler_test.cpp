@@ -96,5 +96,14 @@ TEST(FlexibleShapes, SparesAFewEnumeratedShapes) {
       finds("flexible-shapes", flexible("relu(x = x)", std::vector<Shape>(129, {1, 8})), "129"));
 }
 
+TEST(WeightsSize, CountsAllProgramsOnTheFirstGeneration) {
+  Model model = with_weights(30000);
+  model.programs.resize(3, Program(model.programs[0]));
+  EXPECT_TRUE(spares("weights-size", model, on("m1")));
+  model.programs.resize(4, Program(model.programs[0]));
+  EXPECT_TRUE(finds("weights-size", model, "Its 4 programs have 3.93 GB", on("m1")));
+  EXPECT_TRUE(spares("weights-size", model, on("m4")));
+}
+
 }  // namespace
 }  // namespace aneroid

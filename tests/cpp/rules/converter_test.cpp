@@ -135,5 +135,19 @@ TEST(QuantizedTable, SparesAnEmbedding) {
   EXPECT_TRUE(spares("quantized-table", lookup("p_tok_embeddings")));
 }
 
+TEST(NarrowedData, IsANoteForAPosition) {
+  const auto severity = [](std::string_view returned) {
+    const Model model = sketch("int32[1] x", R"(
+      uint16[1] narrow = cast(x = x, dtype: 'uint16');
+      uint16[] item = squeeze(x = narrow);
+      int32[] wide = cast(x = item, dtype: 'int32');
+      fp16[] y = gather(x = fp16[9](?), indices = wide);)",
+                               returned);
+    return findings("narrowed-data", model).at(0).severity;
+  };
+  EXPECT_EQ(severity("y"), Severity::Note);
+  EXPECT_EQ(severity("wide"), Severity::Warning);
+}
+
 }  // namespace
 }  // namespace aneroid

@@ -137,5 +137,30 @@ TEST(TiledHeads, NeedsAttention) {
   EXPECT_TRUE(spares("tiled-heads", repeated("add")));
 }
 
+TEST(RuntimeSlice, AnswersForItsIndexArithmeticAndTheShapesThatItLeavesUnknown) {
+  constexpr std::string_view kSlice = R"(
+    int32[1] end = add(x = position, y: 4);
+    fp16[?] row = slice_by_index(x = fp16[64](?), begin = position, end = end);
+    fp16[4] fixed = reshape(x = row, shape: [4]);)";
+  const Model model = between_convolutions(kSlice);
+  EXPECT_TRUE(finds("runtime-slice", model, "2 ops dragged along"));
+  EXPECT_TRUE(spares("int32-ops", model));
+  EXPECT_TRUE(spares("dynamic-shape", model));
+  const std::string shared = std::string(kSlice) + "int32[1] other = mul(x = end, y: 2);";
+  EXPECT_TRUE(finds("int32-ops", between_convolutions(shared), "Likewise 1 more op"));
+}
+
+TEST(LastAxisTranspose, SparesOtherAxes) {
+  const auto transposed = [](std::string_view order) {
+    return between_convolutions(fmt::format(
+        "fp16[1, 4096, 64, 64] wide = tile(x = a, reps: [1, 16, 1, 1]);"
+        "fp16[1, 64, 4096, 64] m = transpose(x = wide, perm: [{}]);"
+        "fp16[1, 256, 64, 64] z = conv(x = a, weight = fp16[256, 256, 3, 3](?), pad_type: 'same');",
+        order));
+  };
+  EXPECT_TRUE(finds("last-axis-transpose", transposed("0, 3, 1, 2"), "[1, 4096, 64, 64]"));
+  EXPECT_TRUE(spares("last-axis-transpose", transposed("0, 2, 1, 3")));
+}
+
 }  // namespace
 }  // namespace aneroid
