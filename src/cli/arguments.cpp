@@ -80,6 +80,7 @@ void add_extract(CLI::App& app, Arguments& given) {
 void add_explain(CLI::App& app, Arguments& given) {
   CLI::App& command = add_command(app, "explain", "Explain a rule, or list them all", {"explain", "explain narrow-state"});
   command.add_option("RULE", given.rule, "As a finding names it")->type_name("");
+  add_choice(command, "--format", given.format, {"text", "markdown"}, "The form of the text");
 }
 
 void require_known_command(const CLI::App& app, std::string_view typed) {

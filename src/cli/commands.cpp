@@ -66,7 +66,7 @@ ExitCode extract_command(const Arguments& given) {
 }
 
 ExitCode explain_command(const Arguments& given) {
-  print(explain(given.rule, Terminal::wants_colour()));
+  print(given.format == "markdown" ? explain_in_markdown(given.rule) : explain(given.rule, Terminal::wants_colour()));
   return kFine;
 }
 
