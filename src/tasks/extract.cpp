@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "formats/executorch/flat_folder.h"
 #include "support/error.h"
 
 namespace aneroid {
@@ -30,7 +31,9 @@ std::vector<Path> extract(const Model& model, const Path& folder) {
   ContentTree files;
   std::vector<Path> written;
   for (const Payload& payload : model.host->payloads) {
-    const std::string name = folder_name(payload, written.size() + 1) + "/";
+    const std::string inner = executorch::flattened_name(payload.original);
+    const std::string name =
+        folder_name(payload, written.size() + 1) + "/" + (inner.empty() ? "" : inner + "/");
     for (const auto& [path, bytes] : payload.files) {
       files[name + path] = Content(bytes);
     }

@@ -6,9 +6,9 @@
 
 namespace aneroid {
 
-/// Writes each Core ML payload of a .pte, unchanged, as ExecuTorch's own extractor does: to
-/// `folder`/model_1, model_2 and so on, or under its key if methods share it. `folder` must be new
-/// or empty. Returns the payloads' folders.
+/// Writes each Core ML payload of a .pte as it was read, where ExecuTorch's own extractor does: to
+/// `folder`/model_1/lowered_module and so on, or under its key if methods share it. `folder` must
+/// be new or empty. Returns the folders that hold the models.
 std::vector<Path> extract(const Model& model, const Path& folder);
 
 }  // namespace aneroid

@@ -13,6 +13,10 @@ enum NodeKind : uint8_t { kFile = 0, kFolder = 1 };
 constexpr size_t kMaxIndexSize = size_t{10} << 20;
 constexpr size_t kMaxNameSize = 255;
 
+bool is_plain_name(const std::string& name) {
+  return is_safe_relative_path(name) && !contains(name, "/") && name.size() <= kMaxNameSize;
+}
+
 /// The index has no stored length, so its end is where its braces balance.
 std::string read_index(std::string_view bytes) {
   const size_t last = bytes.find_last_not_of('\0');
@@ -58,8 +62,7 @@ class Unflattener {
     }
     for (const auto& child : children.items()) {
       const std::string& name = child.key();
-      require(is_safe_relative_path(name) && !contains(name, "/") && name.size() <= kMaxNameSize,
-              "`{}` is not a plain file name", name);
+      require(is_plain_name(name), "`{}` is not a plain file name", name);
       const auto index = child.value().get<size_t>();
       require(index < seen_.size() && !seen_[index], "the entry `{}` is missing or listed twice", name);
       seen_[index] = true;
@@ -150,6 +153,14 @@ FileTree unflatten_folder(const Bytes& bytes) {
   return reading_json("its index of files", [&] {
     const Json json = parse_json(index);
     return Unflattener(bytes, json.at("nodes")).read();
+  });
+}
+
+std::string flattened_name(const Bytes& bytes) {
+  return reading_json("its index of files", [&] {
+    const Json nodes = parse_json(read_index(bytes.view())).at("nodes");
+    const Json& name = member(nodes.at(nodes.size() - 1), "name");
+    return name.is_string() && is_plain_name(name.get<std::string>()) ? name.get<std::string>() : "";
   });
 }
 

@@ -7,6 +7,8 @@
 namespace aneroid::executorch {
 
 FileTree unflatten_folder(const Bytes& bytes);
+/// The name that the folder had; empty unless that is a plain file name.
+std::string flattened_name(const Bytes& bytes);
 Content flatten_folder(const ContentTree& files);
 
 }  // namespace aneroid::executorch
