@@ -1,7 +1,7 @@
 """Measures the time model against published timings, and fits its parameters.
 
-Needs build/bin/forecast_times (configure with -DANEROID_BENCHMARKS=ON) and a folder of reference
-timings: labels.jsonl with its graphs, and published.csv. See docs/accuracy.md.
+Needs build/bin/aneroid, build/bin/forecast_times (-DANEROID_BENCHMARKS=ON) and a folder of
+reference timings: labels.jsonl with its graphs, and published.csv. See docs/accuracy.md.
 """
 
 import argparse
@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scripts import latency_graphs as graphs
+from scripts.compressed_graphs import compress
 
 ROOT = Path(__file__).resolve().parent.parent
 Vector = NDArray[np.float64]
@@ -94,6 +95,16 @@ def rebuild(row: dict[str, str]) -> str | None:
     return None
 
 
+def rebuild_compressed(row: dict[str, str], reference: Path) -> str | None:
+    """The graph of one of Apple's timings of a compressed ResNet-50 or MobileNetV2."""
+    if row["group"] != "apple-cnn" or row["precision"] == "fp16":
+        return None
+    file = {"ResNet-50": "resnet50.mlmodel", "MobileNetV2": "mobilenet_v2.mlmodel"}[row["model"]]
+    command = [ROOT / "build/bin/aneroid", "inspect", reference / file, "--format", "mil"]
+    form = "sparse" if "sparse" in row["precision"] else weight_format(row["precision"])
+    return compress(subprocess.check_output(command, text=True), form)
+
+
 def timings(reference: Path, scratch: Path) -> Iterator[Timing]:
     """Every timing for which there is a graph."""
     for line in (reference / "labels.jsonl").read_text().splitlines():
@@ -103,14 +114,14 @@ def timings(reference: Path, scratch: Path) -> Iterator[Timing]:
             yield Timing("vision", label["model"], label["chip"], "cpu_and_ne", file, label["ms"])
     with (reference / "published.csv").open() as table:
         for row in csv.DictReader(table):
-            if text := rebuild(row):
+            if text := rebuild(row) or rebuild_compressed(row, reference):
                 file = scratch / f"{row['id']}.mil"
                 file.write_text(text)
                 yield Timing(
                     "direct" if row["path"] == "direct" else row["group"],
                     f"{row['model']} {row['precision']}",
                     row["chip"].partition(" (")[0],
-                    row["compute_units"].lower(),
+                    row["compute_units"].lower().replace("unstated", "cpu_and_ne"),
                     file,
                     float(row["measured_ms"]),
                 )

@@ -19,6 +19,7 @@ class CheckOptions(TypedDict, total=False):
     ignore: str | Sequence[str]
     fail_on: Literal["error", "warning"]
     budget_ms: float | None
+    source: PathName
     config: PathName
     plan: PathName
     baseline: PathName

@@ -40,6 +40,7 @@ class CheckRequest:
     ignore: list[str]
     fail_on: str
     budget_ms: float | None
+    source: str
     config: str
     plan: str
     baseline: str

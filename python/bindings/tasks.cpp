@@ -39,6 +39,7 @@ void bind_check(nb::module_& module) {
       .def_rw("ignore", &CheckRequest::ignore)
       .def_rw("fail_on", &CheckRequest::fail_on)
       .def_rw("budget_ms", &CheckRequest::budget_ms, nb::arg().none())
+      .def_rw("source", &CheckRequest::source)
       .def_rw("config", &CheckRequest::config)
       .def_rw("plan", &CheckRequest::plan)
       .def_rw("baseline", &CheckRequest::baseline)

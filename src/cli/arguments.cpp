@@ -55,6 +55,7 @@ void add_check(CLI::App& app, Arguments& given) {
   add_system(command, request.os, request.units);
   add_choice(command, "--format", given.format, {"text", "json", "sarif"}, "The form of the report");
   add_file("--html", given.html, "Also write the report as a web page");
+  add_file("--source", request.source, "The model's .pt2, for PyTorch source lines");
   add_file("--plan", request.plan, "Compare with a plan recorded on a device");
   add_list("--ignore", "RULE", request.ignore, "Rules not to run");
   command.add_option("--fail-on", request.fail_on, "The severity that exits 1 (error)")->type_name("error|warning");

@@ -6,6 +6,7 @@
 #include "support/text.h"
 #include "tasks/baseline.h"
 #include "tasks/open.h"
+#include "tasks/source.h"
 
 namespace aneroid {
 namespace {
@@ -123,9 +124,14 @@ std::vector<CheckReport> check_all(CheckRequest request) {
     request.devices.emplace_back();
   }
   const auto plans = request.plan.empty() ? std::vector<RecordedPlan>() : read_plans(request.plan);
+  const auto source =
+      request.source.empty() ? std::nullopt : std::optional(read_source(request.source));
   std::vector<CheckReport> reports;
   for (const std::string& path : request.models) {
-    const Model model = open_model(path);
+    Model model = open_model(path);
+    if (source) {
+      with_context(request.source, [&] { attach_source_lines(model, *source); });
+    }
     for (const std::string& device : request.devices) {
       CheckOptions options{.target = {device, request.os, request.units},
                            .silenced = request.ignore,
@@ -143,7 +149,7 @@ std::vector<CheckReport> check_all(CheckRequest request) {
 
 void require_not_an_input(const CheckRequest& request, const Path& output) {
   std::vector<std::string> inputs = request.models;
-  inputs.insert(inputs.end(), {request.config, request.plan, request.baseline});
+  inputs.insert(inputs.end(), {request.source, request.config, request.plan, request.baseline});
   for (const std::string& input : inputs) {
     require(input.empty() || !overlap(input, output), "{}: writing it would change the input {}",
             output.string(), input);

@@ -22,6 +22,8 @@ struct CheckRequest {
   std::string fail_on;
   std::optional<double> budget_ms;
 
+  /// The .pt2 that the models were converted from, for source lines.
+  std::string source;
   /// Paths of a settings file, of recorded plans, and of a baseline to read and one to write.
   std::string config;
   std::string plan;

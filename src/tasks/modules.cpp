@@ -52,7 +52,10 @@ std::vector<std::string> modules_of(const Function& function, const UseDef& uses
         last = std::max(last, producer->index);
       }
     });
-    modules[op.index] = module.empty() && last >= 0 ? modules[last] : std::move(module);
+    // A layer whose weights have lost their name still is a module of its own.
+    const bool is_layer = op.input("weight").has_value();
+    modules[op.index] =
+        module.empty() && !is_layer && last >= 0 ? modules[last] : std::move(module);
   });
   return modules;
 }

@@ -1,29 +1,13 @@
-#include <algorithm>
-
 #include "rules/catalogue.h"
+#include "rules/validity/problems.h"
 
 namespace aneroid::rules {
 namespace {
 
-/// A reader leaves a constant without data only if its weight file is missing or its length is
-/// wrong.
-bool is_damaged(const LiteralPtr& literal) {
-  return literal != nullptr && !literal->blob && !literal->encoded.empty() &&
-         !literal->tensor.has_data();
-}
-
 void check(Subject& subject) {
   Ops ops;
   for_each_op(subject.function.body, [&](const Op& op) {
-    bool has_one = op.type == "const" && !op.outputs.empty() &&
-                   is_damaged(subject.function[op.outputs[0]].literal);
-    has_one |= std::ranges::any_of(op.attributes, is_damaged, &Attribute::value);
-    for (const Argument& argument : op.inputs) {
-      has_one |= std::ranges::any_of(argument.values, [&](ValueId id) {
-        return subject.function[id].name.empty() && is_damaged(subject.function[id].literal);
-      });
-    }
-    if (has_one) {
+    if (has_damaged_constant(subject.function, op)) {
       ops.push_back(&op);
     }
   });
