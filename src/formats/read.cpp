@@ -8,6 +8,7 @@
 #include "formats/coreml/proto.h"
 #include "formats/executorch/ptd.h"
 #include "formats/executorch/pte.h"
+#include "formats/torch/archive.h"
 #include "formats/zip.h"
 #include "support/error.h"
 
@@ -65,6 +66,9 @@ Model read_file(const Bytes& file, coreml::FileFinder beside) {
     return read_plain_file(file, std::move(beside));
   }
   FileTree files = unwrap_folder(read_zip(file));
+  if (torch::is_archive(files)) {
+    return {.format = "pt2", .source = std::make_shared<const torch::ExportedProgram>(torch::read_archive(files))};
+  }
   if (files.size() == 1 && !coreml::is_package(files)) {
     return read_plain_file(files.begin()->second, coreml::find_in({}));
   }

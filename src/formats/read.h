@@ -5,6 +5,7 @@
 namespace aneroid {
 
 /// Opens a .pte, .mlpackage, .mlmodelc, .mlmodel or .mil, or a zipped folder, told by content.
+/// Of a .pt2 it gives only the `source`, which is for the compiler to lower.
 /// Files are mapped, and no weights are read. Any Error names `path`.
 Model read_model(const Path& path);
 

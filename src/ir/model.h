@@ -10,6 +10,10 @@
 
 namespace aneroid {
 
+namespace torch {
+struct ExportedProgram;
+}
+
 /// Everything in a model file: Core ML programs and, for a .pte, the methods that call them.
 /// Copies share their weights.
 struct Model {
@@ -20,6 +24,8 @@ struct Model {
   /// Exactly one, unless there is a host.
   std::vector<Program> programs;
   std::optional<Host> host;
+  /// For a .pt2, the PyTorch program.
+  std::shared_ptr<const torch::ExportedProgram> source;
 
   /// Why some weights cannot be read and how to get them; empty if all can.
   std::string missing_weights() const;

@@ -27,6 +27,16 @@ std::vector<T> to_vector(const Tensor& tensor, DType dtype) {
   return values;
 }
 
+Bytes packed_run(DType dtype, const Bytes& source, int64_t first, int64_t count) {
+  const bool is_all = first == 0 && std::cmp_equal(source.size(), byte_size(dtype, count));
+  if (is_all || (first * bits_of(dtype) % 8 == 0 && count * bits_of(dtype) % 8 == 0)) {
+    return source.slice(byte_size(dtype, first), byte_size(dtype, count));
+  }
+  Tensor repacked = Tensor::allocate(dtype, {count});
+  convert_elements(dtype, source.data(), first, dtype, repacked.mutable_data<uint8_t>(), count);
+  return repacked.bytes();
+}
+
 }  // namespace
 
 Tensor::Tensor(DType dtype, Shape shape)
@@ -75,9 +85,18 @@ Tensor Tensor::from_strings(Shape shape, std::vector<std::string> values) {
   return tensor;
 }
 
-Tensor Tensor::deferred(DType dtype, Shape shape, std::function<Bytes()> produce) {
+Tensor Tensor::streamed(DType dtype, Shape shape, std::function<Bytes(int64_t, int64_t)> produce) {
   Tensor tensor(dtype, std::move(shape));
-  tensor.produce_ = std::make_shared<const std::function<Bytes()>>(std::move(produce));
+  tensor.produce_ = std::make_shared<const std::function<Bytes(int64_t, int64_t)>>(std::move(produce));
+  tensor.streams_ = true;
+  return tensor;
+}
+
+Tensor Tensor::deferred(DType dtype, Shape shape, std::function<Bytes()> produce) {
+  Tensor tensor = streamed(dtype, std::move(shape), [dtype, produce = std::move(produce)](int64_t first, int64_t count) {
+    return packed_run(dtype, produce(), first, count);
+  });
+  tensor.streams_ = false;
   return tensor;
 }
 
@@ -94,9 +113,14 @@ Bytes Tensor::bytes() const {
   if (!produce_) {
     return bytes_;
   }
-  Bytes produced = (*produce_)();
+  Bytes produced = (*produce_)(0, count_);
   ANEROID_ASSERT(std::cmp_equal(produced.size(), byte_size()));
   return produced;
+}
+
+Tensor Tensor::elements(int64_t first, int64_t count) const {
+  ANEROID_ASSERT(first >= 0 && count >= 0 && first + count <= count_);
+  return {dtype_, {count}, produce_ ? (*produce_)(first, count) : packed_run(dtype_, bytes(), first, count)};
 }
 
 bool Tensor::is_readable_in_place() const {
@@ -135,7 +159,8 @@ Tensor Tensor::lazily_as(DType dtype) const {
   if (source.dtype() == dtype) {
     return source;
   }
-  Tensor result = deferred(dtype, shape_, [source, dtype] { return source.as(dtype).bytes(); });
+  Tensor result = streamed(dtype, shape_, [source, dtype](int64_t first, int64_t count) { return source.elements(first, count).as(dtype).bytes(); });
+  result.streams_ = source.is_streamed();
   const bool holds_all = is_float(dtype) ? is_float(source.dtype()) : is_signed_integer(dtype) && !is_float(source.dtype());
   if (holds_all && bits_of(dtype) > bits_of(source.dtype())) {
     result.narrow_ = std::make_shared<const Tensor>(source);
@@ -163,17 +188,9 @@ Tensor Tensor::rows(int64_t begin, int64_t end) const {
     return narrow_->reshaped(shape_).rows(begin, end).lazily_as(dtype_);
   }
   const int64_t first = count_ == 0 ? 0 : begin * (count_ / shape_[0]);
-  return deferred(dtype_, shape, [whole = *this, shape, first] {
-    const DType dtype = whole.dtype();
-    const int64_t count = element_count(shape);
-    const Bytes source = whole.bytes();
-    if (first * bits_of(dtype) % 8 == 0 && count * bits_of(dtype) % 8 == 0) {
-      return source.slice(aneroid::byte_size(dtype, first), aneroid::byte_size(dtype, count));
-    }
-    Tensor repacked = allocate(dtype, shape);
-    convert_elements(dtype, source.data(), first, dtype, repacked.mutable_data<uint8_t>(), count);
-    return repacked.bytes();
-  });
+  Tensor result = streamed(dtype_, shape, [whole = *this, first](int64_t from, int64_t count) { return whole.elements(first + from, count).bytes(); });
+  result.streams_ = is_streamed();
+  return result;
 }
 
 Tensor Tensor::clone() const {

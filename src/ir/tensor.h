@@ -30,6 +30,9 @@ class Tensor {
   static Tensor from_strings(Shape shape, std::vector<std::string> values);
   /// A tensor whose bytes `produce` makes each time that they are needed.
   static Tensor deferred(DType dtype, Shape shape, std::function<Bytes()> produce);
+  /// The same where `produce` can make any run of elements, given the first and their count, so
+  /// that the whole need never be in memory.
+  static Tensor streamed(DType dtype, Shape shape, std::function<Bytes(int64_t, int64_t)> produce);
   /// A weight that is not at hand. Reading it throws an Error with `reason`.
   static Tensor missing(DType dtype, Shape shape, std::shared_ptr<const std::string> reason);
 
@@ -44,6 +47,10 @@ class Tensor {
   bool has_data() const { return missing_ == nullptr; }
   /// The packed data, at any alignment.
   Bytes bytes() const;
+  /// `count` elements from `first` on, as a vector.
+  Tensor elements(int64_t first, int64_t count) const;
+  /// Whether a run of elements costs only its own share of the work.
+  bool is_streamed() const { return streams_ || !produce_; }
 
   /// The same values as `dtype`, in memory that `data` can read; no copy if they already are.
   /// Floats round to nearest and truncate to integers, saturating at int64's range; integers wrap;
@@ -88,10 +95,11 @@ class Tensor {
 
   DType dtype_ = DType::F32;
   bool allocated_ = false;
+  bool streams_ = false;
   Shape shape_{0};
   int64_t count_ = 0;
   Bytes bytes_;
-  std::shared_ptr<const std::function<Bytes()>> produce_;
+  std::shared_ptr<const std::function<Bytes(int64_t, int64_t)>> produce_;
   /// What a deferred tensor is an exact widening of, if anything.
   std::shared_ptr<const Tensor> narrow_;
   std::shared_ptr<const std::string> missing_;

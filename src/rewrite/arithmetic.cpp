@@ -101,14 +101,16 @@ Var safe_log_softmax(Var x, int axis) {
   return shifted - log(reduce("reduce_sum", exp(shifted), {axis}));
 }
 
-Var safe_rms_norm(Var x, const Ints& axes, double epsilon) {
-  // Dividing by the largest magnitude brings every square to 1 or less. The floor keeps a row of
-  // zeros from giving 0 / 0, and brings epsilon's share to 1 or less too.
+Var overflow_scale(Var x, const Ints& axes, double epsilon) {
+  // The floor keeps a row of zeros from giving 0 / 0, and brings epsilon's share to 1 or less.
   constexpr double kLeastNormalHalf = 0x1p-14;
-  const double root = std::sqrt(epsilon);
-  const Var scale = maximum(reduce("reduce_max", abs(x), axes), std::max(root, kLeastNormalHalf));
+  return maximum(reduce("reduce_max", abs(x), axes), std::max(std::sqrt(epsilon), kLeastNormalHalf));
+}
+
+Var safe_rms_norm(Var x, const Ints& axes, double epsilon) {
+  const Var scale = overflow_scale(x, axes, epsilon);
   const Var scaled = x / scale;
-  const Var share = root / scale;
+  const Var share = std::sqrt(epsilon) / scale;
   return scaled * rsqrt(reduce("reduce_mean", scaled * scaled, axes) + share * share);
 }
 

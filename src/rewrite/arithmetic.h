@@ -71,6 +71,8 @@ Var safe_softplus(Var x);
 /// log(sum(e^x)), keeping the axes.
 Var safe_log_sum_exp(Var x, const Ints& axes);
 Var safe_log_softmax(Var x, int axis);
+/// What to divide `x` by so that no square along `axes` exceeds 1, nor `epsilon` scaled with them.
+Var overflow_scale(Var x, const Ints& axes, double epsilon);
 /// x / sqrt(mean(x^2) + epsilon).
 Var safe_rms_norm(Var x, const Ints& axes, double epsilon);
 

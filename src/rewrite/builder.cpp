@@ -1,6 +1,7 @@
 #include "rewrite/builder.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ops/verifier.h"
 #include "rewrite/folding.h"

@@ -39,6 +39,8 @@ Var tile(Var x, const Dims& repeats);
 Var expand(Var x, const Dims& sizes);
 /// Adds `value` on each side of `axis`. A negative amount cuts.
 Var pad(Var x, int64_t axis, int64_t before, int64_t after, double value = 0);
+/// The same with copies of its own elements, by "reflect", "replicate" or "circular".
+Var pad_with_copies(Var x, int axis, int64_t before, int64_t after, std::string_view mode);
 
 /// The entries of `x` at `indices` along `axis`. Indices must not be negative.
 Var gather(Var x, int64_t axis, Var indices);

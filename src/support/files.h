@@ -40,6 +40,9 @@ void write_file(const Path& path, const Content& content);
 /// The same for a folder, which takes the place of one that is there.
 void write_folder(const Path& path, const ContentTree& files);
 
+/// Puts the file or folder `staged` in the place of `path`, on the same file system, in one step.
+void move_into_place(const Path& staged, const Path& path);
+
 /// `path` without trailing slashes.
 Path without_trailing_slash(const Path& path);
 

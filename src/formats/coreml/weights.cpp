@@ -8,6 +8,8 @@
 namespace aneroid::coreml {
 namespace {
 
+/// How much of a computed weight is in memory at once. Ends on a byte for every dtype.
+constexpr int64_t kRunElements = 1 << 21;
 // A weight file is a header and then blobs, each a record followed by its data.
 constexpr uint64_t kRecordSize = 64;
 constexpr uint32_t kRecordMark = 0xDEADBEEF;
@@ -116,7 +118,11 @@ BlobLocation WeightWriter::append(const std::string& name, const Tensor& tensor)
   append_raw<uint64_t>(record, (size * 8) - (tensor.count() * bits_of(tensor.dtype())));
   record.resize(kRecordSize);
   file.body.append(Bytes(std::move(record)));
-  file.body.append(size, [tensor] { return tensor.bytes(); });
+  const int64_t step = tensor.is_streamed() ? kRunElements : std::max<int64_t>(tensor.count(), 1);
+  for (int64_t first = 0; first < tensor.count(); first += step) {
+    const int64_t count = std::min(step, tensor.count() - first);
+    file.body.append(byte_size(tensor.dtype(), count), [tensor, first, count] { return tensor.elements(first, count).bytes(); });
+  }
   ++file.blobs;
   return {name, offset};
 }

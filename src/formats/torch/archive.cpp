@@ -1,6 +1,7 @@
 #include "formats/torch/archive.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "formats/torch/graph_json.h"
 #include "ir/layout.h"

@@ -1,5 +1,6 @@
 // Recurrent layers are unrolled, since MIL's own run on the CPU.
 #include <algorithm>
+#include <utility>
 
 #include "lower/aten/families.h"
 

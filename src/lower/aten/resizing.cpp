@@ -8,40 +8,6 @@
 namespace aneroid::lower {
 namespace {
 
-/// Pads one axis with copies of its own elements.
-Var pad_with_copies(Var x, int axis, int64_t before, int64_t after, std::string_view mode) {
-  const int64_t left = std::max<int64_t>(before, 0);
-  const int64_t right = std::max<int64_t>(after, 0);
-  const auto border = [&](int64_t amount, bool is_left) {
-    if (mode == "circular") {
-      return is_left ? narrow(x, axis, -amount, amount) : narrow(x, axis, 0, amount);
-    }
-    if (mode == "reflect") {
-      return reverse(narrow(x, axis, is_left ? 1 : -amount - 1, amount), {axis});
-    }
-    Dims repeats(x.rank(), 1);
-    repeats[axis] = amount;
-    return tile(narrow(x, axis, is_left ? 0 : -1, 1), repeats);
-  };
-  // Core ML is reported to refuse these modes beyond the last two axes (rule pad-mode).
-  if (mode != "circular" && axis >= x.rank() - 2 && is_float(x.dtype()) && left + right > 0) {
-    Ints amounts(2 * static_cast<size_t>(x.rank() - axis), 0);
-    amounts[0] = left;
-    amounts[1] = right;
-    x = x.builder().op("pad", {{"x", x}, {"pad", amounts}, {"mode", mode}, {"constant_val", like(x, 0)}});
-  } else {
-    Vars pieces = {x};
-    if (left > 0) {
-      pieces.insert(pieces.begin(), border(left, true));
-    }
-    if (right > 0) {
-      pieces.push_back(border(right, false));
-    }
-    x = concat(pieces, axis);
-  }
-  return pad(x, axis, before - left, after - right);
-}
-
 Var padded(Call c, std::string_view parameter, std::string_view mode) {
   const Ints amounts = c.integers(parameter);
   Var x = c.x();

@@ -1,0 +1,159 @@
+#include "rewrite/quantization.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "support/error.h"
+#include "support/small_floats.h"
+
+namespace aneroid {
+namespace {
+
+/// Small enough to stay in a core's cache between conversion and use.
+constexpr int64_t kRun = 1 << 15;
+
+/// Calls `visit` with the position, the values as fp32 and the length of each run of a range.
+template <typename Visit>
+void for_each_run(const Tensor& weight, int64_t first, int64_t count, Visit visit) {
+  const Tensor range = weight.elements(first, count);
+  for (int64_t done = 0; done < count; done += kRun) {
+    const Tensor run = range.elements(done, std::min(kRun, count - done)).as(DType::F32);
+    visit(first + done, run.data<float>(), run.count());
+  }
+}
+
+/// The same over the whole weight, of which only a part is in memory at once.
+template <typename Visit>
+void for_each_run(const Tensor& weight, Visit visit) {
+  const int64_t step = weight.is_streamed() ? 64 * kRun : weight.count();
+  for (int64_t first = 0; first < weight.count(); first += step) {
+    for_each_run(weight, first, std::min(step, weight.count() - first), visit);
+  }
+}
+
+/// Calls `visit` with the group, offset and length of each part of a run that lies in one group.
+template <typename Visit>
+void for_each_group(int64_t position, int64_t length, int64_t group, Visit visit) {
+  for (int64_t done = 0; done < length;) {
+    const int64_t part = std::min(length - done, group - (position + done) % group);
+    visit((position + done) / group, done, part);
+    done += part;
+  }
+}
+
+/// The bits of the largest magnitude. As integers they compare alike, in a loop that vectorises.
+int32_t peak_bits(const float* values, int64_t count) {
+  int32_t peak = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    peak = std::max(peak, std::bit_cast<int32_t>(values[i]) & INT32_MAX);
+  }
+  return peak;
+}
+
+void encode(const float* values, int64_t count, float inverse_scale, int8_t* codes) {
+  // Adding this leaves the nearest integer in the low bits.
+  constexpr float kRounder = 0x1.8p23F;
+  for (int64_t i = 0; i < count; ++i) {
+    codes[i] = static_cast<int8_t>(std::bit_cast<int32_t>(values[i] * inverse_scale + kRounder));
+  }
+}
+
+Bytes packed(const Tensor& codes, DType dtype) {
+  if (dtype != DType::I4 || codes.count() % 2 != 0) {
+    return codes.as(dtype).bytes();
+  }
+  Tensor pairs = Tensor::allocate(DType::U8, {codes.count() / 2});
+  const auto* in = codes.data<uint8_t>();
+  auto* out = pairs.mutable_data<uint8_t>();
+  for (int64_t i = 0, count = pairs.count(); i < count; ++i) {
+    out[i] = (in[2 * i] & 0xFU) | (in[2 * i + 1] << 4U);
+  }
+  return pairs.bytes();
+}
+
+/// The points midway between neighbours.
+std::vector<double> borders_of(const std::vector<double>& sorted) {
+  std::vector<double> borders;
+  for (size_t i = 1; i < sorted.size(); ++i) {
+    borders.push_back((sorted[i - 1] + sorted[i]) / 2);
+  }
+  return borders;
+}
+
+std::vector<double> find_palette(std::vector<double> sample, int64_t entries) {
+  constexpr int kRounds = 64;
+  std::ranges::sort(sample);
+  std::vector<double> sums(sample.size() + 1);
+  std::partial_sum(sample.begin(), sample.end(), sums.begin() + 1);
+  std::vector<double> palette(entries);
+  for (int64_t i = 0; i < entries; ++i) {
+    palette[i] = sample.front() + (sample.back() - sample.front()) * (static_cast<double>(i) + 0.5) / static_cast<double>(entries);
+  }
+  for (int round = 0; round < kRounds; ++round) {
+    const std::vector<double> borders = borders_of(palette);
+    for (int64_t i = 0, begin = 0; i < entries; ++i) {
+      const int64_t end = i + 1 == entries ? std::ssize(sample) : std::ranges::upper_bound(sample, borders[i]) - sample.begin();
+      palette[i] = end > begin ? (sums[end] - sums[begin]) / static_cast<double>(end - begin) : palette[i];
+      begin = end;
+    }
+  }
+  return palette;
+}
+
+}  // namespace
+
+QuantizedWeight quantize_evenly(const Tensor& weight, DType dtype, int64_t group) {
+  Shape groups(weight.rank(), 1);
+  groups[0] = weight.shape()[0];
+  groups[1] = group == 0 ? 1 : weight.shape()[1] / group;
+  const int64_t length = weight.count() / element_count(groups);
+  std::vector<int32_t> peaks(element_count(groups));
+  for_each_run(weight, [&](int64_t position, const float* values, int64_t count) {
+    for_each_group(position, count, length, [&](int64_t index, int64_t offset, int64_t part) { peaks[index] = std::max(peaks[index], peak_bits(values + offset, part)); });
+  });
+  Tensor scales = Tensor::allocate(DType::F16, groups);
+  // The peak lands just short of rounding past the largest code.
+  const float reach = dtype == DType::I4 ? 7.49F : 127.25F;
+  for (size_t i = 0; i < peaks.size(); ++i) {
+    const float scale = std::bit_cast<float>(peaks[i]) / reach;
+    require(scale < kHalfMax, "a weight is infinite, NaN or too large to quantise");
+    const uint16_t half = float_to_half(scale);
+    scales.mutable_data<uint16_t>()[i] = half + (half_to_float(half) < scale || half == 0 ? 1 : 0);
+  }
+  const auto produce = [=](int64_t first, int64_t total) {
+    Tensor codes = Tensor::allocate(DType::I8, {total});
+    for_each_run(weight, first, total, [&](int64_t position, const float* values, int64_t count) {
+      for_each_group(position, count, length, [&](int64_t index, int64_t offset, int64_t part) {
+        encode(values + offset, part, 1 / half_to_float(scales.data<uint16_t>()[index]), codes.mutable_data<int8_t>() + (position - first + offset));
+      });
+    });
+    return packed(codes, dtype);
+  };
+  return {Tensor::streamed(dtype, weight.shape(), produce), scales};
+}
+
+QuantizedWeight quantize_to_palette(const Tensor& weight, DType index_dtype) {
+  // Odd, so that the sample does not keep to a few columns.
+  const int64_t stride = (weight.count() >> 18) | 1;
+  std::vector<double> sample;
+  for_each_run(weight, [&](int64_t position, const float* values, int64_t count) {
+    for (int64_t i = (stride - position % stride) % stride; i < count; i += stride) {
+      require(std::abs(values[i]) < kHalfMax, "a weight is infinite, NaN or too large to quantise");
+      sample.push_back(values[i]);
+    }
+  });
+  Shape shape(weight.rank() + 2, 1);
+  shape[weight.rank()] = int64_t{1} << bits_of(index_dtype);
+  const Tensor palette = Tensor::from_reals(DType::F16, shape, find_palette(std::move(sample), shape[weight.rank()]));
+  const auto produce = [=, borders = borders_of(palette.to_reals())](int64_t first, int64_t total) {
+    Tensor codes = Tensor::allocate(DType::U8, {total});
+    for_each_run(weight, first, total, [&](int64_t position, const float* values, int64_t count) {
+      std::transform(values, values + count, codes.mutable_data<uint8_t>() + (position - first), [&](float value) { return std::ranges::lower_bound(borders, value) - borders.begin(); });
+    });
+    return packed(codes, index_dtype);
+  };
+  return {Tensor::streamed(index_dtype, weight.shape(), produce), palette};
+}
+
+}  // namespace aneroid
