@@ -27,7 +27,7 @@ std::set<const Op*> early_ops(const Graph& graph, const Target& target) {
   }
   std::set<const Op*> early;
   for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
-    if (early.contains(&*op) || (!late.contains(&*op) && !op->is_constant() && support_of(graph, *op, target).is_supported == false)) {
+    if (early.contains(&*op) || (!late.contains(&*op) && !op->is_constant() && support_of(graph, *op, target).runs == false)) {
       early.insert(&*op);
       for_each_operand(*op, [&](ValueId id) { early.insert(graph.uses.producer(id)); });
     }

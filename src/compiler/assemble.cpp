@@ -1,0 +1,227 @@
+#include "compiler/assemble.h"
+
+#include <algorithm>
+
+#include "ane/graph.h"
+#include "formats/executorch/payload.h"
+#include "host/editor.h"
+#include "support/error.h"
+
+namespace aneroid::compiler {
+namespace {
+
+using lower::LoweredProgram;
+using lower::Port;
+using Dynamism = HostTensor::Dynamism;
+
+/// The largest that each output can be, from the largest inputs.
+std::vector<Shape> output_bounds(const LoweredProgram& program) {
+  Function largest = program.function;
+  for (const Port& port : program.inputs) {
+    if (port.input >= 0 && port.host.tensor.dynamism != Dynamism::Static) {
+      std::ranges::find(largest.signature.inputs, largest[largest.inputs[port.input]].name, &Feature::name)->shape = port.host.tensor.shape;
+    }
+  }
+  const Graph graph(largest);
+  // A size that depends on data counts elements of some tensor.
+  double most = 1;
+  for (size_t id = 0; id < largest.values.size(); ++id) {
+    most = std::max(most, graph.uses.is_constant(static_cast<ValueId>(id)) ? 0 : graph.elements(static_cast<ValueId>(id)));
+  }
+  std::vector<Shape> bounds;
+  for (const ValueId id : largest.body.outputs) {
+    bounds.push_back(graph.is_data_dependent(id) ? largest[id].type.shape : graph.shape(id));
+    std::ranges::replace(bounds.back(), kUnknown, static_cast<int64_t>(most));
+  }
+  return bounds;
+}
+
+/// Makes the method that calls one function.
+class MethodAssembly {
+ public:
+  MethodAssembly(Host& host, const NamedProgram& named, bool is_source)
+      : program_(named.program), function_(program_.function), is_source_(is_source), editor_(host, static_cast<int>(host.methods.size()) - 1) {}
+
+  Binding run() {
+    Method& method = editor_.method();
+    method.containers = program_.containers;
+    method.arena_sizes = {0, 0};
+    for (const Port& port : program_.inputs) {
+      require(is_source_ || is_static(port.host.tensor.shape), "`{}` has a size with no upper bound, which ExecuTorch needs to plan memory; export it with Dim(max=...)", port.name);
+      method.inputs.push_back(declare(port));
+      pass(port, method.inputs.back());
+    }
+    std::ranges::for_each(program_.buffers, [&](const Port& port) { keep(port); });
+    bounds_ = is_source_ ? std::vector<Shape>() : output_bounds(program_);
+    // As ExecuTorch does, the inputs that were written to come before the results.
+    for (const std::vector<Port>* ports : {&program_.inputs, &program_.outputs}) {
+      for (const Port& port : *ports) {
+        const int index = ports == &program_.outputs || port.output >= 0 ? receive(port) : -1;
+        if (ports == &program_.outputs || (index >= 0 && program_.containers)) {
+          method.outputs.push_back(index);
+        }
+      }
+    }
+    return call();
+  }
+
+ private:
+  int declare(const Port& port) {
+    HostValue value = port.host;
+    if (!value.is_tensor()) {
+      return editor_.add(value);
+    }
+    Shape& shape = value.tensor.shape;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (is_source_) {
+        shape[axis] = port.example_shape[axis] == kUnknown ? 1 : port.example_shape[axis];
+      } else if (shape[axis] == kUnknown) {
+        shape[axis] = port.output < 0 ? 0 : bounds_.at(port.output).at(axis);
+      }
+    }
+    value.tensor.extra = HostTensor::Extra{port.name};
+    return is_source_ ? editor_.add(value) : editor_.add_tensor(value.tensor.type(), value.tensor.dynamism);
+  }
+
+  bool is_refused(DType dtype) const {
+    return !is_source_ && (dtype == DType::I8 || dtype == DType::BF16 || dtype == DType::U16 || dtype == DType::U32 || dtype == DType::U64);
+  }
+
+  /// The tensor at `index` as the delegate is to see it, if its rank was folded.
+  int folded(int index, const Type& type) {
+    const bool is_folded = editor_.tensor(index).shape.size() > std::max<size_t>(type.shape.size(), 1);
+    return is_folded ? editor_.add_alias(index, type.shape) : index;
+  }
+
+  void pass(const Port& port, int index) {
+    if (port.input < 0) {
+      return;
+    }
+    const Type& type = function_[function_.inputs[port.input]].type;
+    if (const HostTensor given = editor_.tensor(index); is_refused(given.dtype())) {
+      const int converted = editor_.add_tensor({type.dtype, given.shape}, given.dynamism);
+      before_.push_back(editor_.convert(index, converted));
+      index = converted;
+    }
+    inputs_[port.input] = folded(index, type);
+  }
+
+  int receive(const Port& port) {
+    const int index = declare(port);
+    if (port.output < 0) {
+      return index;
+    }
+    const Type& type = function_[function_.body.outputs[port.output]].type;
+    int target = index;
+    if (const HostTensor wanted = editor_.tensor(index); is_refused(wanted.dtype())) {
+      target = editor_.add_tensor({type.dtype, wanted.shape}, wanted.dynamism);
+      after_.push_back(editor_.convert(target, index));
+    }
+    outputs_[port.output] = is_source_ ? target : folded(target, type);
+    return index;
+  }
+
+  void keep(const Port& port) {
+    if (port.output < 0) {
+      return;
+    }
+    const Type& type = function_[function_.body.outputs[port.output]].type;
+    const int buffer = editor_.add_buffer(port.initial.value().as(type.dtype).reshaped(type.shape), port.name);
+    if (port.input >= 0) {
+      inputs_[port.input] = buffer;
+    }
+    outputs_[port.output] = editor_.add_tensor(type);
+    after_.push_back(editor_.copy(outputs_[port.output], buffer));
+  }
+
+  Binding call() {
+    Binding binding;
+    Instruction instruction{.kind = Instruction::Kind::Delegate};
+    for (const auto& [input, index] : inputs_) {
+      binding.inputs.push_back(function_[function_.inputs[input]].name);
+      instruction.arguments.push_back(index);
+    }
+    for (const auto& [output, index] : outputs_) {
+      binding.outputs.push_back(function_[function_.body.outputs[output]].name);
+      instruction.arguments.push_back(index);
+    }
+    editor_.method().instructions = {instruction};
+    editor_.surround(0, before_, after_);
+    return binding;
+  }
+
+  const LoweredProgram& program_;
+  const Function& function_;
+  bool is_source_;
+  MethodEditor editor_;
+  std::vector<Shape> bounds_;
+  /// The host's value for each of the function's inputs and outputs.
+  std::map<int, int> inputs_;
+  std::map<int, int> outputs_;
+  std::vector<Instruction> before_;
+  std::vector<Instruction> after_;
+};
+
+Model assemble(std::vector<NamedProgram> methods, const std::string& format, const std::string& units) {
+  Model model{.format = format, .host = Host()};
+  const bool shares = format == "pte" && methods.size() > 1 && methods[0].program.function.opset() >= Opset::Ios18;
+  for (NamedProgram& named : methods) {
+    Function& function = named.program.function;
+    if (!shares || model.programs.empty()) {
+      model.programs.push_back({.specification_version = specification_version(function.opset()), .default_function = shares ? named.name : ""});
+      model.host->payloads.push_back({.shared_key = shares ? "coreml" : ""});
+    }
+    function.name = shares ? named.name : "main";
+    const Delegate delegate{std::string(executorch::kCoreMlBackend), {{"compute_units", units}}, static_cast<int>(model.programs.size()) - 1, shares ? named.name : ""};
+    model.host->methods.push_back({.name = named.name, .delegates = {delegate}});
+    model.host->payloads.back().bindings[shares ? named.name : ""] = MethodAssembly(*model.host, named, format == "pt2").run();
+    model.programs.back().functions.push_back(std::move(function));
+  }
+  return model;
+}
+
+}  // namespace
+
+Model assemble_source(std::vector<NamedProgram> methods) {
+  for (NamedProgram& named : methods) {
+    Function& function = named.program.function;
+    for (const ValueId id : function.inputs) {
+      function.signature.inputs.push_back(describe(function[id].name, function[id].type));
+    }
+    for (const ValueId id : function.body.outputs) {
+      function.signature.outputs.push_back(describe(function[id].name, function[id].type));
+    }
+  }
+  return assemble(std::move(methods), "pt2", "cpu_only");
+}
+
+Model assemble_pte(std::vector<NamedProgram> methods, const std::string& units) { return assemble(std::move(methods), "pte", units); }
+
+void add_host(Model& model) {
+  const Program& program = model.programs.at(0);
+  Host& host = model.host.emplace();
+  host.payloads.emplace_back();
+  for (const Function& function : program.functions) {
+    const Graph graph(function);
+    host.methods.push_back({.name = function.name, .delegates = {{std::string(executorch::kCoreMlBackend), {}, 0, function.name}}, .arena_sizes = {0, 0}});
+    Method& method = host.methods.back();
+    MethodEditor editor(host, static_cast<int>(host.methods.size()) - 1);
+    Binding& binding = host.payloads[0].bindings[function.name];
+    const auto add = [&](ValueId id, std::vector<int>& ports, std::vector<std::string>& names) {
+      const Type& type = function[id].type;
+      if (type.kind != Type::Kind::State) {
+        require(type.is_tensor() && type.dtype != DType::String, "`{}` is not an array of numbers", function[id].name);
+        HostValue value = unplanned_tensor({type.dtype, graph.shape(id)});
+        value.tensor.dynamism = type.is_static() ? Dynamism::Static : Dynamism::Unbounded;
+        ports.push_back(editor.add(value));
+        names.push_back(function[id].name);
+      }
+    };
+    std::ranges::for_each(function.inputs, [&](ValueId id) { add(id, method.inputs, binding.inputs); });
+    std::ranges::for_each(function.body.outputs, [&](ValueId id) { add(id, method.outputs, binding.outputs); });
+    method.instructions = {{.kind = Instruction::Kind::Delegate, .arguments = method.inputs}};
+    std::ranges::copy(method.outputs, std::back_inserter(method.instructions[0].arguments));
+  }
+}
+
+}  // namespace aneroid::compiler

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/model.h"
+#include "lower/exported.h"
+
+namespace aneroid::compiler {
+
+struct NamedProgram {
+  /// The method's name, such as "forward".
+  std::string name;
+  lower::LoweredProgram program;
+};
+
+/// A model of the format "pt2" that runs lowered programs as they are, to be compared with.
+Model assemble_source(std::vector<NamedProgram> methods);
+
+/// A model of the format "pte" that calls legal programs through Core ML's delegate. Several become
+/// functions of one Core ML model where the OS allows. `units` is the delegate's compile spec.
+Model assemble_pte(std::vector<NamedProgram> methods, const std::string& units);
+
+/// Gives a lone Core ML program a host with a method for each function, which takes and returns what
+/// that function does. Repairs can then move its boundary and still be checked against the original.
+void add_host(Model& model);
+
+}  // namespace aneroid::compiler

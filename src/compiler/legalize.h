@@ -1,0 +1,23 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "compiler/precision.h"
+#include "lower/exported.h"
+
+namespace aneroid::compiler {
+
+struct BoundaryOptions {
+  /// Whether a buffer may become Core ML state, where that is known to be safe.
+  bool allows_state = true;
+  /// By the name of a flexible input, the only shapes that it will be given.
+  std::map<std::string, std::vector<Shape>> enumerated_shapes;
+};
+
+/// The program in Core ML's dtypes, with a description. Its ports say what the host must pass: an
+/// unused input, an empty output and a buffer that became state are no longer arguments.
+lower::LoweredProgram legalize(const lower::LoweredProgram& program, const PrecisionPlan& plan, const BoundaryOptions& options);
+
+}  // namespace aneroid::compiler
