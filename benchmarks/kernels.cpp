@@ -2,7 +2,6 @@
 #include <memory>
 #include <vector>
 
-#include "runtime/kernels/conv.h"
 #include "runtime/kernels/matmul.h"
 #include "runtime/kernels/targets.h"
 
@@ -27,7 +26,7 @@ void run_linear(const float* x, const void* data, const float* scales, float* y,
                 int64_t m, int64_t k, int64_t n, int64_t group) {
   const kernels::Weights weights{
       data, static_cast<kernels::Storage>(storage), n, k, scales, nullptr, 1, group};
-  kernels::linear(*pool, x, m, weights, nullptr, y);
+  kernels::linear(*pool, m, weights, {.a = x, .c = y});
 }
 
 void run_matmul(const float* a, const float* b, float* c, int64_t items, int64_t m, int64_t k,
@@ -37,12 +36,6 @@ void run_matmul(const float* a, const float* b, float* c, int64_t items, int64_t
     batch[i] = {a + i * m * k, b + i * k * n, c + i * m * n};
   }
   kernels::batched_matmul(*pool, {m, n, k}, batch);
-}
-
-void run_conv(const float* x, const float* weights, float* y, int64_t inputs, int64_t outputs,
-              int64_t groups, int64_t side, int64_t kernel, int64_t stride) {
-  const kernels::ConvAxis axis{side, kernel, stride, 1, kernel / 2, kernel / 2};
-  kernels::conv(*pool, {1, inputs, outputs, groups, {{{}, axis, axis}}}, x, weights, nullptr, y);
 }
 
 }  // extern "C"

@@ -1,4 +1,4 @@
-"""Times Aneroid's kernels against PyTorch in fp32. docs/performance.md gives the method."""
+"""Times Aneroid's kernels against PyTorch in fp32. docs/running.md gives the method."""
 
 import argparse
 import ctypes
@@ -11,10 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from torch.nn import functional
 
 ROOT = Path(__file__).resolve().parent.parent
-STORAGE = {"fp32": 0, "fp16": 1, "int8": 2, "int4": 4}  # kernels::Storage
+STORAGE = {"fp32": 0, "fp16": 1, "int8": 2, "int4": 5}  # kernels::Storage
 TOLERANCE = 1e-5  # Of the largest output.
 TURN_SECONDS = 0.03
 REST_SECONDS = 0.02
@@ -102,26 +101,6 @@ def matmul_case(
     )
 
 
-def conv_case(
-    library: ctypes.CDLL, channels: tuple[int, int, int], side: int, kernel: int, stride: int = 1
-) -> Case:
-    """A padded convolution of a square image. `channels` is inputs, outputs and groups."""
-    inputs, outputs, groups = channels
-    x = torch.randn(1, inputs, side, side)
-    weights = torch.randn(outputs, inputs // groups, kernel, kernel)
-
-    def theirs() -> torch.Tensor:
-        return functional.conv2d(x, weights, None, stride, kernel // 2, 1, groups)
-
-    ours = torch.empty_like(theirs())
-    kind = "depthwise" if groups > 1 else "conv"
-    return Case(
-        f"{kind} {kernel}x{kernel}/{stride}, {inputs} to {outputs} at {side}x{side}",
-        bind(library.run_conv, [x, weights, ours], *channels, side, kernel, stride),
-        theirs,
-    )
-
-
 def cases(library: ctypes.CDLL) -> Iterator[Case]:
     """Makes the cases one at a time, as their weights are large."""
     yield linear_case(library, "int4", 1, target=3)
@@ -135,11 +114,6 @@ def cases(library: ctypes.CDLL) -> Iterator[Case]:
         yield matmul_case(library, 1, m, k, n, target=1)
     yield matmul_case(library, 12, 128, 64, 128)
     yield matmul_case(library, 32, 1, 512, 64)
-    yield conv_case(library, (3, 64, 1), 224, 7, stride=2)
-    yield conv_case(library, (64, 64, 1), 56, 3)
-    yield conv_case(library, (512, 512, 1), 7, 3)
-    yield conv_case(library, (96, 576, 1), 14, 1)
-    yield conv_case(library, (144, 144, 144), 56, 3)
 
 
 def take_turn(run: Run) -> list[float]:

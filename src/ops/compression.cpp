@@ -159,6 +159,9 @@ Tensor unpacked(const OpCall& call, std::string_view parameter, DType dtype) {
 }
 
 DType index_dtype(int64_t entries) {
+  if (entries == kUnknown) {
+    throw NotKnown("the size of the palette is not known");
+  }
   const auto dtype =
       dtype_named(fmt::format("uint{}", std::countr_zero(static_cast<uint64_t>(entries))));
   require(
@@ -178,6 +181,9 @@ Shape palette_shape(const OpCall& call, Shape indices, DType dtype) {
   check_grid(indices, part(lut, 0, rank), "lut");
   require(index_dtype(lut[rank]) == dtype, "a palette of {} entries cannot take {} indices",
           lut[rank], name_of(dtype));
+  if (lut.back() == kUnknown) {
+    throw NotKnown("the size of the palette's vectors is not known");
+  }
   if (lut.back() != 1) {
     int64_t& size = indices[vector_axis(call, indices)];
     size = times(size, lut.back());

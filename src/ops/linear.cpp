@@ -52,7 +52,10 @@ Types infer_matmul(const OpCall& call) {
   if (call.shape("y").size() > 1) {
     shape.push_back(product.n);
   }
-  return x_with_shape(call, shape);
+  // From iOS 17 a constant may have another dtype, and the result has that of the other operand.
+  const bool follows_y = call.opset >= Opset::Ios17 && call.operand("x").literal != nullptr &&
+                         call.operand("y").literal == nullptr;
+  return {Type{call.type(follows_y ? "y" : "x").dtype, shape}};
 }
 
 Results evaluate_matmul(const OpCall& call) {

@@ -6,6 +6,7 @@
 #include "ops/checks.h"
 #include "ops/families.h"
 #include "ops/view.h"
+#include "support/text.h"
 
 namespace aneroid::ops {
 namespace {
@@ -46,7 +47,7 @@ Types infer_reshape(const OpCall& call) {
   }
   std::ranges::replace(shape, -1, rest == 0 ? 0 : count / rest);
   if (element_count(shape) != count) {
-    fail("cannot reshape {} to {}", to_string(call.shape("x")), to_string(asked));
+    fail("cannot reshape {} to [{}]", to_string(call.shape("x")), join(asked));
   }
   return x_with_shape(call, shape);
 }

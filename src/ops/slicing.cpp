@@ -125,9 +125,8 @@ Shape shape_of(const std::vector<Range>& ranges) {
   return shape;
 }
 
-View view_of(const OpCall& call, const std::vector<Range>& ranges) {
+View view_of(const OpCall& call, const std::vector<Range>& ranges, View view) {
   call.tensor("begin");  // Throws NotKnown, for a caller that folds constants.
-  View view = View::of(call.shape("x"));
   for (size_t axis = 0; axis < ranges.size(); ++axis) {
     const Range& range = ranges[axis];
     if (range.size == kUnknown) {
@@ -256,11 +255,15 @@ Results evaluate_band_part(const OpCall& call) {
 }  // namespace
 
 View sliced_view(const OpCall& call) {
-  return view_of(call, ranges_of(call));
+  return sliced_view(call, View::of(call.shape("x")));
+}
+
+View sliced_view(const OpCall& call, View x) {
+  return view_of(call, ranges_of(call), std::move(x));
 }
 
 View updated_view(const OpCall& call) {
-  return view_of(call, updated_ranges(call));
+  return view_of(call, updated_ranges(call), View::of(call.shape("x")));
 }
 
 Family slicing_ops() {

@@ -4,19 +4,12 @@
 
 #include "ops/registry.h"
 #include "runtime/storage.h"
-#include "support/buffer_pool.h"
 
 namespace aneroid {
 namespace {
 
 // Exporters chain two or three. The bound keeps a longer chain from exhausting the stack.
 constexpr int kMaxDepth = 32;
-
-/// Keeps long-lived and one-off buffers out of the pool that serves a run's activations.
-struct OwnBuffers {
-  BufferPool pool;
-  BufferPool::Scope scope{pool};
-};
 
 class Nesting {
  public:
@@ -47,6 +40,13 @@ OpCall Constants::call_of(const Op& expression) {
       (operand++)->tensor = &declared(id);
     }
   }
+  call.results = infer(*find_op(expression.type), call);
+  Types declared_types;
+  for (const ValueId id : expression.outputs) {
+    declared_types.push_back(function_[id].type);
+  }
+  require(std::ranges::equal(call.results, declared_types, compatible),
+          "the results of `{}` are declared with the wrong types", function_.name_of(expression));
   return call;
 }
 
@@ -95,14 +95,7 @@ std::vector<Tensor> Constants::evaluate_expression(const Op& expression) {
   const Nesting nesting(depth_);
   const OwnBuffers buffers;
   const OpDef& def = *find_op(expression.type);
-  OpCall call = call_of(expression);
-  call.results = infer(def, call);
-  Types declared_types;
-  for (const ValueId id : expression.outputs) {
-    declared_types.push_back(function_[id].type);
-  }
-  require(std::ranges::equal(call.results, declared_types, compatible),
-          "its results are declared with the wrong types");
+  const OpCall call = call_of(expression);
   std::vector<Tensor> tensors;
   for (const Datum& result : evaluate(def, call)) {
     tensors.push_back(converted(std::get<Tensor>(result), call.results[tensors.size()].dtype));

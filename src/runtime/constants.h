@@ -17,7 +17,7 @@ class Constants {
   bool holds(ValueId id) const { return uses_.is_constant(id); }
   /// The `constexpr_*` op that makes `id`, or null.
   const Op* expression(ValueId id) const;
-  /// The call of a `constexpr_*` op, with all of its arguments.
+  /// The call of a `constexpr_*` op, with all of its arguments and its checked result types.
   OpCall call_of(const Op& expression);
 
   /// The value in its declared dtype. A compressed weight is expanded when its bytes are read.

@@ -22,18 +22,26 @@ bool is_fixed(const Type& type) {
   return type.is_tensor() && type.is_static();
 }
 
-/// The results of `call` if they follow from its shapes and constants alone.
-std::optional<Types> infer_without_values(const OpDef& def, OpCall call,
-                                          const std::vector<int>& variables) {
-  for (const int index : variables) {
-    call.operands[index].tensor = nullptr;
-  }
+/// The results of `call`, if they follow from what it knows.
+std::optional<Types> fixed_results(const OpDef& def, const OpCall& call) {
   try {
     Types results = infer(def, call);
     return std::ranges::all_of(results, is_fixed) ? std::optional(std::move(results))
                                                   : std::nullopt;
   } catch (const NotKnown&) {
     return std::nullopt;
+  }
+}
+
+void check_results(const Function& function, const OpCall& call) {
+  require(call.results.size() == call.op.outputs.size(), "it gives {} results, but declares {}",
+          call.results.size(), call.op.outputs.size());
+  for (size_t i = 0; i < call.results.size(); ++i) {
+    const Type& declared = function[call.op.outputs[i]].type;
+    if (declared.kind != call.results[i].kind ||
+        (declared.is_tensor() && declared.dtype != call.results[i].dtype)) {
+      fail("it gives {}, but declares {}", to_string(call.results[i]), to_string(declared));
+    }
   }
 }
 
@@ -46,58 +54,77 @@ Interpreter::Interpreter(const Function& function, const SessionOptions& options
       states_(states),
       uses_(function),
       constants_(function, uses_),
+      weights_(constants_, *options.pool),
       plan_(make_plan(function)),
-      slots_(function.values.size()) {}
+      slots_(function.values.size()),
+      shows_results_(options.observer || options.numerics == Numerics::Ane) {}
 
 Results Interpreter::run(const std::vector<ValueId>& ids, Results inputs) {
   iterations_ = 0;
   try {
     return run_block(plan_, ids, std::move(inputs));
   } catch (...) {
-    std::ranges::fill(slots_, std::nullopt);
+    std::ranges::fill(slots_, Slot{});
     throw;
   }
 }
 
 Results Interpreter::run_block(Plan& plan, const std::vector<ValueId>& ids, Results inputs) {
   for (size_t i = 0; i < ids.size(); ++i) {
-    slot(ids[i]) = std::move(inputs[i]);
+    slot(ids[i]) = {std::move(inputs[i])};
   }
-  for (Step& step : plan.steps) {
-    const Op& op = step.call.op;
+  for (std::span<Step> rest = plan.steps; !rest.empty();) {
+    const Op& op = rest[0].call.op;
+    size_t count = 0;
     try {
-      run_step(step);
+      count = run_step(rest);
     } catch (const Error& error) {
       fail("{} `{}`: {}", op.type, function_.name_of(op), error.what());
     }
-    for (const ValueId id : step.dying) {
-      slot(id).reset();
+    for (const Step& step : rest.first(count)) {
+      for (const ValueId id : step.dying) {
+        slot(id) = {};
+      }
     }
+    rest = rest.subspan(count);
   }
   Results outputs;
   for (const ValueId id : plan.block->outputs) {
     outputs.push_back(value_of(id));
   }
   for (const ValueId id : plan.returned) {
-    slot(id).reset();
+    slot(id) = {};
   }
   return outputs;
 }
 
-void Interpreter::run_step(Step& step) {
+size_t Interpreter::run_step(std::span<Step> steps) {
+  Step& step = steps[0];
   const Op& op = step.call.op;
   switch (step.kind) {
     case Step::Kind::Cond:
-      return set_outputs(op, run_block(step.blocks[is_true(*op.input("pred")) ? 0 : 1], {}, {}));
+      set_outputs(op, run_block(step.blocks[is_true(*op.input("pred")) ? 0 : 1], {}, {}));
+      break;
     case Step::Kind::While:
-      return run_loop(step);
+      run_loop(step);
+      break;
     case Step::Kind::ReadState:
-      return set_outputs(op, {states_[*op.input("input")]});
+      set_outputs(op, {states_[*op.input("input")]});
+      break;
     case Step::Kind::WriteState:
-      return write_state(step);
+      write_state(step);
+      break;
     default:
-      return compute(step);
+      bind(step);
+      if (!step.is_settled) {
+        settle(step);
+      }
+      if (step.twin.compute) {
+        return run_twin(steps);
+      }
+      run_reference(step);
   }
+  return 1;
 }
 
 void Interpreter::run_loop(Step& step) {
@@ -137,7 +164,7 @@ bool Interpreter::update_in_place(Step& step) {
     return false;
   }
   const ops::View view = ops::updated_view(step.call);
-  Tensor& x = tensor_in(*slot(id));
+  Tensor& x = tensor_in(dense_value(id));
   Tensor* state = step.replaced_state ? &states_[*step.replaced_state] : nullptr;
   const bool is_state =
       state != nullptr && state->shape() == x.shape() && state->bytes().data() == x.bytes().data();
@@ -155,32 +182,67 @@ bool Interpreter::update_in_place(Step& step) {
   return is_writable;
 }
 
-void Interpreter::compute(Step& step) {
-  bind(step);
-  if (!step.is_settled) {
-    settle(step);
+size_t Interpreter::run_twin(std::span<Step> steps) {
+  Step& step = steps[0];
+  twins::Chain chain;
+  size_t count = 1;
+  while (step.twin.takes_chain && !shows_results_ && count < steps.size() &&
+         extend(steps[count], step.call.results[0].shape, chain)) {
+    ++count;
   }
+  Strided result = step.twin.compute(inputs_of(step), chain);
+  Slot& output = slot(steps[count - 1].call.op.outputs[0]);
+  if (shows_results_) {
+    finish(step, {dense(*options_.pool, result)});
+  } else if (std::optional<Tensor> tensor = result.in_place()) {
+    output = {std::move(*tensor)};
+  } else {
+    output = {std::nullopt, std::move(result)};
+  }
+  return count;
+}
+
+/// Appends `step` to a chain that works on a value of `shape`, if it can be.
+bool Interpreter::extend(Step& step, const Shape& shape, twins::Chain& chain) {
+  if (!step.carried) {
+    return false;
+  }
+  try {
+    bind(step, &shape);
+    if (!step.is_settled) {
+      settle(step);
+    }
+  } catch (const Error&) {
+    return false;  // Run alone, the step fails again, under its own name.
+  }
+  if (!step.twin.extend || step.call.results[0].shape != shape) {
+    return false;
+  }
+  step.twin.extend(inputs_of(step), step.call.operands[*step.carried].parameter, chain);
+  return true;
+}
+
+void Interpreter::run_reference(Step& step) {
+  bind_dense(step);
   if (step.kind == Step::Kind::SliceUpdate && update_in_place(step)) {
     return;
   }
-  const Op& op = step.call.op;
-  Results results;
-  if (step.twin) {
-    results.emplace_back(step.twin(step.call));
-  } else {
-    results = evaluate(*step.def, step.call);
-    const bool rounds = options_.numerics != Numerics::Fp32 && !step.def->moves_data;
-    for (size_t i = 0; i < results.size(); ++i) {
-      if (auto* tensor = std::get_if<Tensor>(&results[i])) {
-        *tensor = stored(std::move(*tensor), function_[op.outputs[i]].type.dtype, rounds);
-      }
+  Results results = evaluate(*step.def, step.call);
+  const bool rounds = options_.numerics != Numerics::Fp32 && !step.def->moves_data;
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (auto* tensor = std::get_if<Tensor>(&results[i])) {
+      *tensor = stored(std::move(*tensor), function_[step.call.op.outputs[i]].type.dtype, rounds);
     }
   }
+  finish(step, std::move(results));
+}
+
+void Interpreter::finish(Step& step, Results results) {
   if (options_.numerics == Numerics::Ane && results.size() == 1 &&
       step.call.results[0].is_tensor()) {
     results[0] = with_quirks(options_.quirks, step.call, tensor_in(results[0]));
   }
-  set_outputs(op, std::move(results));
+  set_outputs(step.call.op, std::move(results));
 }
 
 void Interpreter::bind_constants(Step& step) {
@@ -199,40 +261,55 @@ void Interpreter::bind_constants(Step& step) {
   step.variables = std::move(variables);
 }
 
-void Interpreter::bind(Step& step) {
+/// With `carried_shape`, the carried operand has that shape and no value yet.
+void Interpreter::bind(Step& step, const Shape* carried_shape) {
   if (!step.variables) {
     bind_constants(step);
   }
   for (const int index : *step.variables) {
-    std::optional<Datum>& value = slot(step.sources[index]);
+    Slot& value = slot(step.sources[index]);
     Operand& operand = step.call.operands[index];
-    require(value.has_value(), "`{}` has no value", operand.parameter);
-    operand.tensor = std::get_if<Tensor>(&*value);
-    operand.list = std::get_if<TensorList>(&*value);
-    if (operand.tensor != nullptr &&
-        (!operand.type.ranked || operand.type.shape != operand.tensor->shape())) {
-      operand.type = {operand.type.dtype, operand.tensor->shape()};
+    operand.tensor = value.datum ? std::get_if<Tensor>(&*value.datum) : nullptr;
+    operand.list = value.datum ? std::get_if<TensorList>(&*value.datum) : nullptr;
+    step.strided[index] = value.strided ? &*value.strided : nullptr;
+    const Shape* shape = operand.tensor != nullptr ? &operand.tensor->shape() : nullptr;
+    if (carried_shape != nullptr && index == step.carried) {
+      shape = carried_shape;
+    } else if (value.strided) {
+      shape = &value.strided->shape;
+    } else {
+      require(value.datum.has_value(), "`{}` has no value", operand.parameter);
+    }
+    if (shape != nullptr && (!operand.type.ranked || operand.type.shape != *shape)) {
+      operand.type = {operand.type.dtype, *shape};
       step.is_settled = false;
     }
   }
 }
 
-void Interpreter::settle(Step& step) {
-  OpCall& call = step.call;
-  const std::optional<Types> fixed = infer_without_values(*step.def, call, *step.variables);
-  call.results = fixed ? *fixed : infer(*step.def, call);
-  require(call.results.size() == call.op.outputs.size(), "it gives {} results, but declares {}",
-          call.results.size(), call.op.outputs.size());
-  for (size_t i = 0; i < call.results.size(); ++i) {
-    const Type& declared = function_[call.op.outputs[i]].type;
-    if (declared.kind != call.results[i].kind ||
-        (declared.is_tensor() && declared.dtype != call.results[i].dtype)) {
-      fail("it gives {}, but declares {}", to_string(call.results[i]), to_string(declared));
+void Interpreter::bind_dense(Step& step) {
+  for (const int index : *step.variables) {
+    if (step.strided[index] != nullptr) {
+      step.call.operands[index].tensor = &tensor_in(dense_value(step.sources[index]));
     }
   }
-  const bool rounds = options_.numerics != Numerics::Fp32 && !call.results.empty() &&
-                      call.results[0].dtype == DType::F16;
-  step.twin = fixed ? twins::twin_for({call, constants_, *options_.pool, rounds}) : nullptr;
+}
+
+void Interpreter::settle(Step& step) {
+  // What follows from shapes and constants alone holds for later runs too.
+  OpCall lasting = step.call;
+  for (const int index : *step.variables) {
+    lasting.operands[index].tensor = nullptr;
+  }
+  const std::optional<Types> fixed = fixed_results(*step.def, lasting);
+  if (!fixed) {
+    bind_dense(step);
+  }
+  lasting.results = step.call.results = fixed ? *fixed : infer(*step.def, step.call);
+  check_results(function_, lasting);
+  const bool rounds = options_.numerics != Numerics::Fp32 && !lasting.results.empty() &&
+                      lasting.results[0].dtype == DType::F16;
+  step.twin = twins::twin_for({lasting, weights_, rounds});
   step.is_settled = fixed.has_value();
 }
 
@@ -243,7 +320,7 @@ void Interpreter::set_outputs(const Op& op, Results values) {
         tensor != nullptr && options_.observer) {
       options_.observer(op, op.outputs[i], *tensor);
     }
-    slot(op.outputs[i]) = std::move(values[i]);
+    slot(op.outputs[i]) = {std::move(values[i])};
   }
 }
 
@@ -253,12 +330,17 @@ bool Interpreter::is_true(ValueId id) {
   return tensor_in(value).to_ints()[0] != 0;
 }
 
-Datum Interpreter::value_of(ValueId id) {
-  if (constants_.holds(id)) {
-    return constants_.widened(id);
+Datum& Interpreter::dense_value(ValueId id) {
+  Slot& value = slot(id);
+  if (!value.datum) {
+    require(value.strided.has_value(), "`{}` has no value", function_[id].name);
+    value.datum = dense(*options_.pool, *value.strided);
   }
-  require(slot(id).has_value(), "`{}` has no value", function_[id].name);
-  return *slot(id);
+  return *value.datum;
+}
+
+Datum Interpreter::value_of(ValueId id) {
+  return constants_.holds(id) ? constants_.widened(id) : dense_value(id);
 }
 
 }  // namespace aneroid

@@ -17,28 +17,43 @@ class Interpreter {
   Results run(const std::vector<ValueId>& ids, Results inputs);
 
  private:
+  /// A value during a run. One that is strided is made dense only when an op needs it so.
+  struct Slot {
+    std::optional<Datum> datum;
+    std::optional<Strided> strided;
+  };
+
   Results run_block(Plan& plan, const std::vector<ValueId>& ids, Results inputs);
-  void run_step(Step& step);
+  /// Runs the first step, with any that fuse with it, and returns how many that is.
+  size_t run_step(std::span<Step> steps);
   void run_loop(Step& step);
   void write_state(Step& step);
   bool update_in_place(Step& step);
-  void compute(Step& step);
-
+  size_t run_twin(std::span<Step> steps);
+  bool extend(Step& step, const Shape& shape, twins::Chain& chain);
+  void run_reference(Step& step);
+  void finish(Step& step, Results results);
   void bind_constants(Step& step);
-  void bind(Step& step);
+  void bind(Step& step, const Shape* carried_shape = nullptr);
+  void bind_dense(Step& step);
   void settle(Step& step);
   void set_outputs(const Op& op, Results values);
   bool is_true(ValueId id);
+  Datum& dense_value(ValueId id);
   Datum value_of(ValueId id);
-  std::optional<Datum>& slot(ValueId id) { return slots_[static_cast<size_t>(id)]; }
+  Slot& slot(ValueId id) { return slots_[static_cast<size_t>(id)]; }
+  twins::Inputs inputs_of(const Step& step) { return {step.call, step.strided, *options_.pool}; }
 
   const Function& function_;
   const SessionOptions& options_;
   StateStore& states_;
   UseDef uses_;
   Constants constants_;
+  twins::WeightCache weights_;
   Plan plan_;
-  std::vector<std::optional<Datum>> slots_;
+  std::vector<Slot> slots_;
+  /// Whether every op's result must exist as a tensor, for an observer or for quirks.
+  bool shows_results_;
   int64_t iterations_ = 0;
 };
 

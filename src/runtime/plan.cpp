@@ -1,5 +1,6 @@
 #include "runtime/plan.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 namespace aneroid {
@@ -54,6 +55,21 @@ void mark_state_updates(Plan& plan) {
   }
 }
 
+void mark_chains(Plan& plan) {
+  for (size_t i = 1; i < plan.steps.size(); ++i) {
+    Step& step = plan.steps[i];
+    const std::vector<ValueId>& made = plan.steps[i - 1].call.op.outputs;
+    if (made.size() != 1 || std::ranges::count(step.dying, made[0]) == 0 ||
+        std::ranges::count(step.sources, made[0]) != 1) {
+      continue;
+    }
+    const int index = std::ranges::find(step.sources, made[0]) - step.sources.begin();
+    if (twins::can_extend(step.call.op, step.call.operands[index].parameter)) {
+      step.carried = index;
+    }
+  }
+}
+
 Plan plan_block(const Function& function, const Block& block, const std::vector<ValueId>& inputs) {
   Plan plan{&block};
   plan.steps.reserve(block.ops.size());
@@ -68,6 +84,7 @@ Plan plan_block(const Function& function, const Block& block, const std::vector<
   }
   mark_deaths(plan, inputs);
   mark_state_updates(plan);
+  mark_chains(plan);
   return plan;
 }
 
@@ -78,6 +95,7 @@ Step::Step(const Function& function, const Op& op)
   for (const Argument& argument : op.inputs) {
     sources.insert(sources.end(), argument.values.begin(), argument.values.end());
   }
+  strided.resize(call.operands.size());
 }
 
 Plan make_plan(const Function& function) {

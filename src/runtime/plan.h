@@ -23,12 +23,17 @@ struct Step {
   std::vector<ValueId> dying;
   /// The state that the next step overwrites with this step's result, if it does.
   std::optional<ValueId> replaced_state;
+  /// The operand that is the previous step's result, if this elementwise step alone reads it. The
+  /// two may then run as one.
+  std::optional<int> carried;
 
   /// Which operands are not constants; set on the first run.
   std::optional<std::vector<int>> variables;
   /// Whether `call.results` and `twin` hold for the shapes in `call`, whatever the values.
   bool is_settled = false;
   twins::Twin twin;
+  /// For each operand, its value in this run if that is strided.
+  std::vector<const Strided*> strided;
 };
 
 /// A block's ops, less the constants.

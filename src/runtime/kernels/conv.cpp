@@ -1,160 +1,258 @@
-// Convolution as a matrix product: weights [outputs, taps] times patches [taps, positions].
+// Convolution as a matrix product: patches [positions, taps x inputs] times weights. The patches
+// are never copied out; the product reads them from the padded image.
 #include "runtime/kernels/conv.h"
 
 #include <algorithm>
-#include <vector>
 
-#include "runtime/kernels/depthwise.h"
-#include "runtime/kernels/product.h"
+#include "runtime/kernels/tasks.h"
+#include "support/buffer_pool.h"
 #include "support/error.h"
 
 namespace aneroid::kernels {
 namespace {
 
-/// The sizes that follow from a shape. Channels are counted within one group.
-struct Sizes {
-  explicit Sizes(const ConvShape& shape)
-      : in_channels(shape.in_channels / shape.groups),
-        out_channels(shape.out_channels / shape.groups) {
-    for (const ConvAxis& axis : shape.axes) {
-      input *= axis.input;
-      output *= axis.output();
-      kernel *= axis.kernel;
+/// Uninitialised floats, as many as the product of `sizes`, which a file can make vast.
+class Buffer {
+ public:
+  explicit Buffer(std::initializer_list<int64_t> sizes) {
+    double count = 1;
+    for (const int64_t size : sizes) {
+      count *= static_cast<double>(size);
     }
+    memory_ = allocate_buffer(static_cast<uint64_t>(std::min(count, 0x1p52)) * sizeof(float));
   }
 
-  int64_t in_channels;
-  int64_t out_channels;
-  int64_t input = 1;
-  int64_t output = 1;
-  int64_t kernel = 1;
+  float* data() const { return reinterpret_cast<float*>(memory_.get()); }
+
+ private:
+  std::shared_ptr<uint8_t> memory_;
 };
 
-bool is_pointwise(const ConvAxis& axis) {
-  return axis.kernel == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.pad_after == 0;
-}
-
-int64_t source_of(const ConvAxis& axis, int64_t position, int64_t tap) {
-  return position * axis.stride + tap * axis.dilation - axis.pad_before;
-}
-
-/// A stretch of one row of patches that comes from one row of a channel.
-struct Run {
-  int64_t tap;
-  int64_t position;  ///< Counted from the start of the tile.
-  int64_t source;
-  int64_t count;
-};
-
-/// Lists what a tile of positions reads from a channel. All else in its patches is padding.
-std::vector<Run> runs_of(const ConvShape& shape, int64_t kernel, int64_t first, int64_t count) {
-  const auto& [depth, height, width] = shape.axes;
-  const int64_t columns = width.output();
-  const int64_t rows = height.output();
-  std::vector<Run> runs;
-  for (int64_t tap = 0; tap < kernel; ++tap) {
-    const int64_t x0 = source_of(width, 0, tap % width.kernel);
-    const int64_t inside_begin = divide_up(std::max<int64_t>(-x0, 0), width.stride);
-    const int64_t inside_end = divide_up(std::max<int64_t>(width.input - x0, 0), width.stride);
-    for (int64_t line = first / columns; line * columns < first + count; ++line) {
-      const int64_t z = source_of(depth, line / rows, tap / width.kernel / height.kernel);
-      const int64_t y = source_of(height, line % rows, tap / width.kernel % height.kernel);
-      const int64_t origin = line * columns - first;
-      const int64_t begin = std::max(inside_begin, -origin);
-      const int64_t end = std::min({inside_end, columns, count - origin});
-      if (z >= 0 && z < depth.input && y >= 0 && y < height.input && begin < end) {
-        const int64_t source = (z * height.input + y) * width.input + x0 + begin * width.stride;
-        runs.push_back({tap, origin + begin, source, end - begin});
+/// Exchanges the last two axes of [count, rows, columns].
+std::vector<float> transposed(const float* values, int64_t count, int64_t rows, int64_t columns) {
+  std::vector<float> result(count * rows * columns);
+  for (int64_t first = 0; first < std::ssize(result); first += rows * columns) {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t column = 0; column < columns; ++column) {
+        result[first + column * rows + row] = values[first + row * columns + column];
       }
     }
   }
-  return runs;
+  return result;
 }
 
-/// Returns the patches [in_channels * kernel, count] of one group, valid until the next call.
-const float* gather_patches(const ConvShape& shape, const Sizes& sizes, const float* x,
-                            int64_t first, int64_t count) {
-  thread_local std::vector<float> patches;
-  patches.resize(std::max<size_t>(patches.size(), sizes.in_channels * sizes.kernel * count));
-  const std::vector<Run> runs = runs_of(shape, sizes.kernel, first, count);
-  const int64_t stride = shape.axes[2].stride;
-  for (int64_t channel = 0; channel < sizes.in_channels; ++channel) {
-    float* rows = patches.data() + channel * sizes.kernel * count;
-    std::fill_n(rows, sizes.kernel * count, 0.0F);
-    for (const Run& run : runs) {
-      copy_strided(x + channel * sizes.input + run.source, stride, run.count,
-                   rows + run.tap * count + run.position);
+/// The size of an axis with as much padding as any window reaches.
+int64_t padded_size(const Axis& axis) {
+  return axis.pad_before + std::max(axis.input, axis.element(axis.output - 1, axis.kernel - 1) + 1);
+}
+
+Buffer padded_image(ThreadPool& pool, const ConvShape& shape, const float* x) {
+  const Axis& depth = shape.axes[0];
+  const Axis& height = shape.axes[1];
+  const Axis& width = shape.axes[2];
+  const int64_t channels = shape.in_channels;
+  const int64_t planes = padded_size(depth);
+  const int64_t rows = padded_size(height);
+  Buffer padded({shape.batch, planes, rows, padded_size(width), channels});
+  const int64_t pitch = padded_size(width) * channels;
+  for_each_range(pool, shape.batch * planes * rows, pitch, [&](int64_t begin, int64_t end) {
+    for (int64_t line = begin; line < end; ++line) {
+      const int64_t z = line / rows % planes - depth.pad_before;
+      const int64_t y = line % rows - height.pad_before;
+      float* out = padded.data() + line * pitch;
+      float* const out_end = out + pitch;
+      if (z >= 0 && z < depth.input && y >= 0 && y < height.input) {
+        const int64_t source = (line / rows / planes * depth.input + z) * height.input + y;
+        out = std::fill_n(out, width.pad_before * channels, 0.0F);
+        out = std::copy_n(x + source * width.input * channels, width.input * channels, out);
+      }
+      std::fill(out, out_end, 0.0F);
+    }
+  });
+  return padded;
+}
+
+/// Where in the padded image each of a grid of points lies: `count` along each axis, `step` apart.
+std::vector<int64_t> grid_offsets(const ConvShape& shape, int64_t images, int64_t Axis::* count,
+                                  int64_t Axis::* step) {
+  const auto& [depth, height, width] = shape.axes;
+  std::vector<int64_t> offsets;
+  offsets.reserve(images * volume(shape.axes, count));
+  for (int64_t image = 0; image < images; ++image) {
+    for (int64_t z = 0; z < depth.*count; ++z) {
+      for (int64_t y = 0; y < height.*count; ++y) {
+        const int64_t line =
+            (image * padded_size(depth) + z * depth.*step) * padded_size(height) + y * height.*step;
+        const int64_t first = line * padded_size(width);
+        for (int64_t x = 0; x < width.*count; ++x) {
+          offsets.push_back((first + x * width.*step) * shape.in_channels);
+        }
+      }
     }
   }
-  return patches.data();
+  return offsets;
 }
 
-/// The product for group `item % groups` of image `item / groups`, with the input standing as B.
-MatmulOperands operands_of(const ConvShape& shape, const Sizes& sizes, const MatmulOperands& whole,
-                           int64_t item) {
-  const int64_t channel = item % shape.groups * sizes.out_channels;
-  return {.a = whole.a + channel * sizes.in_channels * sizes.kernel,
-          .b = static_cast<const float*>(whole.b) + item * sizes.in_channels * sizes.input,
-          .c = whole.c + item * sizes.out_channels * sizes.output,
-          .row_bias = whole.row_bias ? whole.row_bias + channel : nullptr};
-}
-
-void conv_pointwise(ThreadPool& pool, const ConvShape& shape, const Sizes& sizes,
-                    const MatmulOperands& whole) {
-  std::vector<MatmulOperands> batch(shape.batch * shape.groups);
-  for (int64_t item = 0; item < std::ssize(batch); ++item) {
-    batch[item] = operands_of(shape, sizes, whole, item);
+/// The runs that make up a patch. Taps that lie side by side share one.
+std::vector<Segment> segments_of(const ConvShape& shape) {
+  const int64_t length = shape.in_channels / shape.groups;
+  std::vector<Segment> segments;
+  for (const int64_t offset : grid_offsets(shape, 1, &Axis::kernel, &Axis::dilation)) {
+    if (!segments.empty() && segments.back().offset + segments.back().length == offset) {
+      segments.back().length += length;
+    } else {
+      segments.push_back({offset, length});
+    }
   }
-  batched_matmul(pool, {.m = sizes.out_channels, .n = sizes.output, .k = sizes.in_channels}, batch);
+  return segments;
 }
 
-void conv_by_patches(ThreadPool& pool, const ConvShape& shape, const Sizes& sizes,
-                     const MatmulOperands& whole) {
-  const int64_t tiles = divide_up(sizes.output, kPackedColumns);
-  const int64_t tasks = shape.batch * shape.groups * tiles;
-  const auto convolve_tile = [&](ThreadPool& threads, int64_t task) {
-    const int64_t first = task % tiles * kPackedColumns;
-    const int64_t count = std::min(kPackedColumns, sizes.output - first);
-    MatmulOperands operands = operands_of(shape, sizes, whole, task / tiles);
-    operands.b = gather_patches(shape, sizes, static_cast<const float*>(operands.b), first, count);
-    operands.c += first;
-    const int64_t taps = sizes.in_channels * sizes.kernel;
-    matmul(threads, {.m = sizes.out_channels, .n = count, .k = taps, .ldc = sizes.output},
-           operands);
-  };
-  if (tasks >= 2 * pool.size()) {
-    ThreadPool alone(1);
-    pool.parallel_for(tasks, [&](int64_t task) { convolve_tile(alone, task); });
-    return;
+/// A position of a transposed convolution's input, and the tap by which it reaches some element.
+struct Source {
+  int64_t position;
+  int64_t tap;
+};
+
+/// For each element of the output along one axis, what reaches it.
+std::vector<std::vector<Source>> sources_along(const Axis& axis) {
+  std::vector<std::vector<Source>> sources(axis.output);
+  for (int64_t position = 0; position < axis.input; ++position) {
+    for (int64_t tap = 0; tap < axis.kernel; ++tap) {
+      if (const int64_t at = axis.element(position, tap); at >= 0 && at < axis.output) {
+        sources[at].push_back({position, tap});
+      }
+    }
   }
-  // A small image has too few tiles to go round, so the threads share each tile's channels.
-  for (int64_t task = 0; task < tasks; ++task) {
-    convolve_tile(pool, task);
+  return sources;
+}
+
+/// Adds one tap's share of `shares`, which is [groups, taps, channels of a group], to `out`.
+void add_tap(const ConvShape& shape, const float* shares, int64_t tap, float* __restrict out) {
+  const int64_t width = shape.out_channels / shape.groups;
+  const int64_t taps = volume(shape.axes, &Axis::kernel);
+  for (int64_t group = 0; group < shape.groups; ++group) {
+    for (int64_t i = 0; i < width; ++i) {
+      out[group * width + i] += shares[(group * taps + tap) * width + i];
+    }
   }
 }
 
 }  // namespace
 
-void conv(ThreadPool& pool, const ConvShape& shape, const float* x, const float* weights,
-          const float* bias, float* y) {
-  ANEROID_ASSERT(shape.groups > 0 && shape.in_channels % shape.groups == 0 &&
-                 shape.out_channels % shape.groups == 0);
-  for (const ConvAxis& axis : shape.axes) {
-    ANEROID_ASSERT(axis.kernel > 0 && axis.stride > 0 && axis.dilation > 0);
-    ANEROID_ASSERT(axis.pad_before >= 0 && axis.pad_after >= 0);
-  }
-  const Sizes sizes(shape);
-  if (shape.batch * shape.out_channels * sizes.output == 0) {
+Convolution::Convolution(ThreadPool& pool, const ConvShape& shape, const float* weights) {
+  const int64_t inputs = shape.in_channels / shape.groups;
+  const int64_t outputs = shape.out_channels / shape.groups;
+  const int64_t taps = volume(shape.axes, &Axis::kernel);
+  if (!shape.is_transposed && inputs == 1 && outputs == 1) {
+    depthwise_ = transposed(weights, 1, shape.groups, taps);
     return;
   }
-  const MatmulOperands whole{.a = weights, .b = x, .c = y, .row_bias = bias};
-  if (shape.groups > 1 && sizes.in_channels == 1) {
-    depthwise_conv(pool, shape, x, weights, bias, y);
-  } else if (std::ranges::all_of(shape.axes, is_pointwise)) {
-    conv_pointwise(pool, shape, sizes, whole);
-  } else {
-    conv_by_patches(pool, shape, sizes, whole);
+  for (int64_t group = 0; group < shape.groups; ++group, weights += inputs * outputs * taps) {
+    if (shape.is_transposed) {
+      groups_.emplace_back(pool, MatmulShape{.n = taps * outputs, .k = inputs},
+                           transposed(weights, inputs, outputs, taps).data());
+    } else {
+      groups_.emplace_back(pool, MatmulShape{.n = outputs, .k = taps * inputs, .transpose_b = true},
+                           transposed(weights, outputs, inputs, taps).data());
+    }
   }
+}
+
+void Convolution::run(ThreadPool& pool, const ConvShape& shape, const float* x, const float* bias,
+                      Stages stages, float* y) const {
+  if (groups_.empty()) {
+    slide(pool, {shape.batch, shape.groups, shape.axes, Blend::kWeighted, depthwise_.data(), bias},
+          x, stages, y);
+  } else if (shape.is_transposed) {
+    run_transposed(pool, shape, x, bias, stages, y);
+  } else {
+    run_by_patches(pool, shape, x, bias, stages, y);
+  }
+}
+
+void Convolution::run_by_patches(ThreadPool& pool, const ConvShape& shape, const float* x,
+                                 const float* bias, Stages stages, float* y) const {
+  const bool needs_padding = std::ranges::any_of(
+      shape.axes, [](const Axis& axis) { return padded_size(axis) != axis.input; });
+  const Buffer padded = needs_padding ? padded_image(pool, shape, x) : Buffer({0});
+  const std::vector<int64_t> starts =
+      grid_offsets(shape, shape.batch, &Axis::output, &Axis::stride);
+  const std::vector<Segment> segments = segments_of(shape);
+  const Patches patches{starts, segments};
+  const int64_t inputs = shape.in_channels / shape.groups;
+  const int64_t outputs = shape.out_channels / shape.groups;
+  std::vector<MatmulOperands> batch;
+  batch.reserve(shape.groups);
+  for (int64_t group = 0; group < shape.groups; ++group) {
+    batch.push_back({.a = (needs_padding ? padded.data() : x) + group * inputs,
+                     .c = y + group * outputs,
+                     .bias = bias != nullptr ? bias + group * outputs : nullptr,
+                     .epilogue = {stages, 0, group * outputs},
+                     .packed = &groups_[group],
+                     .patches = &patches});
+  }
+  batched_matmul(pool,
+                 {.m = std::ssize(starts),
+                  .n = outputs,
+                  .k = inputs * volume(shape.axes, &Axis::kernel),
+                  .ldc = shape.out_channels},
+                 batch);
+}
+
+/// Finds what each input position gives through each tap, and then gathers that for each output.
+void Convolution::run_transposed(ThreadPool& pool, const ConvShape& shape, const float* x,
+                                 const float* bias, Stages stages, float* y) const {
+  const Axis& depth = shape.axes[0];
+  const Axis& height = shape.axes[1];
+  const Axis& width = shape.axes[2];
+  const int64_t channels = shape.out_channels;
+  const int64_t positions = shape.batch * volume(shape.axes, &Axis::input);
+  const int64_t pitch = volume(shape.axes, &Axis::kernel) * channels;
+  const int64_t inputs = shape.in_channels / shape.groups;
+  const Buffer shares({positions, pitch});
+  std::vector<MatmulOperands> batch;
+  batch.reserve(shape.groups);
+  for (int64_t group = 0; group < shape.groups; ++group) {
+    batch.push_back({.a = x + group * inputs,
+                     .c = shares.data() + group * (pitch / shape.groups),
+                     .packed = &groups_[group]});
+  }
+  batched_matmul(pool,
+                 {.m = positions,
+                  .n = pitch / shape.groups,
+                  .k = inputs,
+                  .lda = shape.in_channels,
+                  .ldc = pitch},
+                 batch);
+
+  const std::array sources = {sources_along(depth), sources_along(height), sources_along(width)};
+  const auto gather = [&](int64_t at, float* out) {
+    const int64_t line = at / width.output;
+    const int64_t plane = line / height.output;
+    for (const Source& z : sources[0][plane % depth.output]) {
+      for (const Source& row : sources[1][line % height.output]) {
+        const int64_t from =
+            (plane / depth.output * depth.input + z.position) * height.input + row.position;
+        for (const Source& column : sources[2][at % width.output]) {
+          add_tap(shape, shares.data() + (from * width.input + column.position) * pitch,
+                  (z.tap * height.kernel + row.tap) * width.kernel + column.tap, out);
+        }
+      }
+    }
+  };
+  for_each_range(pool, shape.batch * volume(shape.axes, &Axis::output), channels,
+                 [&](int64_t begin, int64_t end) {
+                   for (int64_t at = begin; at < end; ++at) {
+                     float* out = y + at * channels;
+                     if (bias != nullptr) {
+                       std::copy_n(bias, channels, out);
+                     } else {
+                       std::fill_n(out, channels, 0.0F);
+                     }
+                     gather(at, out);
+                     Epilogue{stages}.finish({at, at + 1, 0, channels}, y, channels);
+                   }
+                 });
 }
 
 }  // namespace aneroid::kernels

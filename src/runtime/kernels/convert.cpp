@@ -29,11 +29,9 @@ void narrow(const float* source, uint8_t* destination, int64_t count) {
 
 void round_trip(float* values, int64_t count) {
   int64_t i = 0;
-#if ANEROID_NATIVE_HALF
   for (; i + kLanes <= count; i += kLanes) {
-    store(hn::PromoteTo(Floats(), hn::DemoteTo(Halves(), load(values + i))), values + i);
+    store(rounded(load(values + i)), values + i);
   }
-#endif
   for (; i < count; ++i) {
     values[i] = aneroid::round_to_half(values[i]);
   }

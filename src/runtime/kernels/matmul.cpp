@@ -4,54 +4,70 @@
 #include <algorithm>
 
 #include "runtime/kernels/product.h"
+#include "support/buffer_pool.h"
 #include "support/error.h"
 
 namespace aneroid::kernels {
 namespace {
 
-/// Up to this many rows, reading B once for each row costs less than packing it.
-constexpr int64_t kFewRows = 6;
+/// Blocks hold whole tiles if their rows are a multiple of this.
+constexpr int64_t kRowUnit = 6;
 
-/// The multiply-adds below which a task is not worth handing to another thread.
-constexpr int64_t kTaskWork = int64_t{1} << 16;
+/// Into how many parts each product's rows and columns are cut.
+struct Cuts {
+  int64_t down;
+  int64_t across;
+};
+
+Cuts choose_cuts(const MatmulShape& shape, int64_t wanted, bool is_packed) {
+  // The floats of B, or of A and C, that leave room for the rest in an L2 cache.
+  constexpr int64_t kCachedFloats = 96 << 10;
+  const int64_t row_units = divide_up(shape.m, kRowUnit);
+  const int64_t column_units = divide_up(shape.n, kPanelColumns);
+  if (is_packed && shape.n * shape.k <= kCachedFloats && row_units >= 2 * wanted) {
+    const int64_t height = std::max(kCachedFloats / 2 / (shape.n + shape.k), 4 * kRowUnit);
+    return {std::min(divide_up(shape.m, height * wanted) * wanted, row_units), 1};
+  }
+  // Each cut across the rows reads all of B again, and may pack it again, so blocks stay tall.
+  const int64_t height = is_packed ? 256 : 1024;
+  const int64_t across = std::min(column_units, wanted);
+  const int64_t down =
+      std::max(divide_up(shape.m, height), std::min(wanted / across, divide_up(row_units, 8)));
+  return {down, across};
+}
 
 /// Calls `work(item, block)` for blocks that cover each of `items` results.
 template <typename Work>
-void for_each_block(ThreadPool& pool, const MatmulShape& shape, int64_t items, Work work) {
-  // Each further cut across the rows packs B again, so pieces stay tall. 48 holds whole tiles.
-  constexpr int64_t kRowUnit = 48;
-  constexpr int64_t kTasksPerThread = 4;
-  const int64_t most_tasks = pool.size() == 1 ? 1 : pool.size() * kTasksPerThread;
-  const int64_t tasks =
-      std::clamp<int64_t>(items * shape.m * shape.n * shape.k / kTaskWork, 1, most_tasks);
-  const int64_t cuts = divide_up(tasks, items);
-  const int64_t width = std::max<int64_t>(shape.n / (cuts * kPackedColumns), 1) * kPackedColumns;
-  const int64_t across = divide_up(shape.n, width);
-  const int64_t height = divide_up(shape.m, divide_up(cuts, across) * kRowUnit) * kRowUnit;
-  const int64_t down = divide_up(shape.m, height);
-
-  const int64_t blocks = items * down * across;
-  const int64_t blocks_per_task = std::max<int64_t>(blocks / tasks, 1);
-  pool.parallel_for(divide_up(blocks, blocks_per_task), [&](int64_t task) {
-    const int64_t end = std::min(blocks, (task + 1) * blocks_per_task);
-    for (int64_t index = task * blocks_per_task; index < end; ++index) {
-      const int64_t row = index / across % down * height;
-      const int64_t column = index % across * width;
-      work(index / (across * down),
-           Block{row, std::min(row + height, shape.m), column, std::min(column + width, shape.n)});
+void for_each_block(ThreadPool& pool, const MatmulShape& shape, int64_t items, bool is_packed,
+                    Work work) {
+  // The multiply-adds below which a task is not worth handing to another thread.
+  constexpr int64_t kTaskWork = 1 << 16;
+  const int64_t tasks = std::clamp<int64_t>(
+      items * shape.m * shape.n / divide_up(kTaskWork, shape.k + 1), 1, 2 * most_tasks(pool));
+  const Cuts cuts = choose_cuts(shape, divide_up(tasks, items), is_packed);
+  const auto edge = [](int64_t size, int64_t unit, int64_t part, int64_t parts) {
+    return std::min(divide_up(size, unit) * part / parts * unit, size);
+  };
+  const int64_t blocks = items * cuts.down * cuts.across;
+  const int64_t each = std::max<int64_t>(blocks / tasks, 1);
+  pool.parallel_for(divide_up(blocks, each), [&](int64_t task) {
+    for (int64_t index = task * each; index < std::min(blocks, (task + 1) * each); ++index) {
+      const int64_t row = index / cuts.across % cuts.down;
+      const int64_t column = index % cuts.across;
+      work(index / (cuts.across * cuts.down),
+           Block{edge(shape.m, kRowUnit, row, cuts.down),
+                 edge(shape.m, kRowUnit, row + 1, cuts.down),
+                 edge(shape.n, kPanelColumns, column, cuts.across),
+                 edge(shape.n, kPanelColumns, column + 1, cuts.across)});
     }
   });
 }
 
 /// Fills in the leading dimensions, and turns a contiguous vector to face the faster way.
 MatmulShape normalized(MatmulShape shape) {
-  shape.lda = shape.lda != 0 ? shape.lda : (shape.transpose_a ? shape.m : shape.k);
+  shape.lda = shape.lda != 0 ? shape.lda : shape.k;
   shape.ldb = shape.ldb != 0 ? shape.ldb : (shape.transpose_b ? shape.k : shape.n);
   shape.ldc = shape.ldc != 0 ? shape.ldc : shape.n;
-  if (shape.transpose_a && shape.m == 1 && shape.lda == 1) {
-    shape.transpose_a = false;
-    shape.lda = shape.k;
-  }
   if (!shape.transpose_b && shape.n == 1 && shape.ldb == 1) {
     shape.transpose_b = true;
     shape.ldb = shape.k;
@@ -59,21 +75,36 @@ MatmulShape normalized(MatmulShape shape) {
   return shape;
 }
 
-auto* choose_routine(const MatmulShape& shape) {
+void multiply_nothing(const Product& product, const Block& block) {
+  fill_with_bias(product, block);
+  product.finish(block);
+}
+
+auto* choose_routine(const MatmulShape& shape, const MatmulOperands& operands) {
   constexpr int64_t kFewColumns = 4;
   if (shape.k == 0) {
-    return fill_with_bias;
+    return multiply_nothing;
   }
-  if (shape.transpose_a) {
+  if (operands.packed != nullptr || operands.patches != nullptr) {
     return multiply_packed;
   }
   if (shape.transpose_b) {
     return shape.m <= kFewRows || shape.n <= kFewColumns ? multiply_by_dots : multiply_packed;
   }
-  return shape.m <= kFewRows / 2 ? multiply_by_rows : multiply_packed;
+  return shape.m <= kFewRows ? multiply_by_rows : multiply_packed;
 }
 
 }  // namespace
+
+PackedMatrix::PackedMatrix(ThreadPool& pool, const MatmulShape& shape, const void* b) {
+  const int64_t units = divide_up(shape.n, kPanelColumns);
+  data_ = allocate_buffer(units * kPanelColumns * shape.k * sizeof(float));
+  const Product product{normalized(shape), {.b = b}};
+  for_each_range(pool, units, kPanelColumns * shape.k, [&](int64_t begin, int64_t end) {
+    pack_columns(product, begin * kPanelColumns, std::min(end * kPanelColumns, shape.n),
+                 reinterpret_cast<float*>(data_.get()));
+  });
+}
 
 void batched_matmul(ThreadPool& pool, const MatmulShape& shape,
                     std::span<const MatmulOperands> batch) {
@@ -83,8 +114,8 @@ void batched_matmul(ThreadPool& pool, const MatmulShape& shape,
     return;
   }
   const MatmulShape full = normalized(shape);
-  auto* const routine = choose_routine(full);
-  for_each_block(pool, full, std::ssize(batch),
+  auto* const routine = choose_routine(full, batch[0]);
+  for_each_block(pool, full, std::ssize(batch), batch[0].packed != nullptr,
                  [&](int64_t item, const Block& block) { routine({full, batch[item]}, block); });
 }
 
@@ -92,10 +123,9 @@ void matmul(ThreadPool& pool, const MatmulShape& shape, const MatmulOperands& op
   batched_matmul(pool, shape, {&operands, 1});
 }
 
-void linear(ThreadPool& pool, const float* x, int64_t m, const Weights& weights, const float* bias,
-            float* y) {
+void linear(ThreadPool& pool, int64_t m, const Weights& weights, MatmulOperands operands) {
   MatmulShape shape{.m = m, .n = weights.n, .k = weights.k, .transpose_b = true};
-  const MatmulOperands operands{.a = x, .b = weights.data, .c = y, .column_bias = bias};
+  operands.b = weights.data;
   if (m == 0 || weights.n == 0 || weights.k == 0) {
     matmul(pool, shape, operands);  // Reads no weights, so their storage does not matter.
     return;
@@ -105,18 +135,20 @@ void linear(ThreadPool& pool, const float* x, int64_t m, const Weights& weights,
     matmul(pool, shape, operands);
     return;
   }
-  ANEROID_ASSERT(weights.scales != nullptr);
+  ANEROID_ASSERT(weights.scales != nullptr || weights.palettes != nullptr);
   ANEROID_ASSERT(weights.block_n > 0 && weights.n % weights.block_n == 0);
   ANEROID_ASSERT(weights.block_k > 0 && weights.k % weights.block_k == 0);
   const Product product{normalized(shape), operands, &weights};
   if (m <= kFewRows) {
     if (const QuantizedDots dots(product); dots.applies()) {
-      for_each_block(pool, shape, 1, [&](int64_t, const Block& block) { dots.multiply(block); });
+      for_each_block(pool, shape, 1, false,
+                     [&](int64_t, const Block& block) { dots.multiply(block); });
       return;
     }
   }
-  for_each_block(pool, shape, 1,
-                 [&](int64_t, const Block& block) { multiply_packed(product, block); });
+  auto* const routine = choose_routine(shape, operands);
+  for_each_block(pool, shape, 1, false,
+                 [&](int64_t, const Block& block) { routine(product, block); });
 }
 
 }  // namespace aneroid::kernels

@@ -1,8 +1,9 @@
-// The blocked matrix product, after Goto and van de Geijn: a piece of B is packed to stay in the
-// L2 cache, a strip of A in L1, and a tile of C in registers. Packing also widens and dequantises
-// B, so one inner loop serves every storage and layout.
+// The blocked matrix product, after Goto and van de Geijn: a panel of B is packed to stay in the L2
+// cache, and a tile of C stays in registers. A is read in place. Packing also widens and
+// dequantises B, so one inner loop serves every storage and layout.
 #include <algorithm>
 #include <memory>
+#include <vector>
 
 #include "runtime/kernels/product.h"
 
@@ -20,102 +21,44 @@ namespace {
 constexpr int kTileRows = 6;
 constexpr int kTileVectors = HWY_ARCH_ARM_A64 || kLanes == 16 ? 4 : 2;
 constexpr int64_t kTileColumns = kTileVectors * kLanes;
-constexpr int64_t kMaxDepth = 512;
+static_assert(kPanelColumns % kTileColumns == 0);
+
+constexpr int64_t kMaxDepth = 1024;
 /// One cache line more than the depth, so that rows fall in different cache sets.
 constexpr int64_t kRowStride = kMaxDepth + 16;
 /// The rows that are transposed together.
 constexpr int64_t kSquare = std::min<int64_t>(4, kLanes);
-static_assert(kPackedColumns % kTileColumns == 0);
 
 struct alignas(64) Scratch {
-  float b[kPackedColumns * kMaxDepth];  ///< Panels of [depth, kTileColumns].
-  float a[kTileRows * kRowStride];
-  float decoded[kSquare * kRowStride];
+  float panel[kMaxDepth * kTileColumns];
+  float decoded[kLanes * kRowStride];
   float edge[kTileRows * kTileColumns];
-  float column_bias[kPackedColumns];
+  float bias[kTileColumns];
+  std::vector<Segment> segments;
 };
 
-/// The stretch of the summed axis and the columns that are packed at one time.
-struct Piece {
+Scratch& own_scratch() {
+  thread_local const std::unique_ptr<Scratch> scratch = std::make_unique<Scratch>();
+  return *scratch;
+}
+
+/// A part of B that is packed as `depth` rows of whole vectors.
+struct Panel {
   int64_t start;
   int64_t depth;
   int64_t column;
   int64_t width;
+
+  int64_t stride() const { return divide_up(width, kLanes) * kLanes; }
 };
 
-/// Writes scale * (q - offset) for `count` integers q that are stored one to a byte.
-HWY_INLINE void dequantize_bytes(const uint8_t* bytes, int64_t count, int32_t sign_bit, float scale,
-                                 float offset, float* out) {
-  const IntVector sign = hn::Set(Ints(), sign_bit);
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-    const auto raw = hn::PromoteTo(Ints(), hn::LoadU(hn::Rebind<uint8_t, Ints>(), bytes + i));
-    const Vector q = hn::ConvertTo(Floats(), hn::Sub(hn::Xor(raw, sign), sign));
-    store(hn::Mul(hn::Sub(q, splat(offset)), splat(scale)), out + i);
-  }
-  for (; i < count; ++i) {
-    out[i] = (static_cast<float>((bytes[i] ^ sign_bit) - sign_bit) - offset) * scale;
-  }
-}
-
-void dequantize(const Product& product, int64_t row, int64_t start, int64_t count, float* out) {
-  const Weights& weights = *product.quantized;
-  const uint8_t* bytes = product.b_at(row, start);
-  uint8_t nibbles[kMaxDepth + 2];
-  if (bits_of(weights.storage) == 4) {
-    const int64_t skipped = (row * weights.k + start) % 2;
-    for (int64_t i = 0; i < divide_up(skipped + count, 2); ++i) {
-      nibbles[2 * i] = bytes[i] & 0xF;
-      nibbles[2 * i + 1] = bytes[i] >> 4;
-    }
-    bytes = nibbles + skipped;
-  }
-  const int32_t sign_bit = sign_bit_of(weights.storage);
-  int64_t group = row / weights.block_n * (weights.k / weights.block_k) + start / weights.block_k;
-  int64_t group_end = weights.block_k - start % weights.block_k;
-  for (int64_t done = 0; done < count; done = group_end, group_end += weights.block_k, ++group) {
-    dequantize_bytes(bytes + done, std::min(group_end, count) - done, sign_bit,
-                     weights.scales[group], weights.offsets ? weights.offsets[group] : 0.0F,
-                     out + done);
-  }
-}
-
 /// Writes part of a stored row of B as floats.
-HWY_INLINE void decode(const Product& product, int64_t row, int64_t start, int64_t count,
+HWY_INLINE void read_b(const Product& product, int64_t row, int64_t start, int64_t count,
                        float* out) {
-  if (product.quantized) {
-    dequantize(product, row, start, count, out);
-  } else if (product.shape.b_storage == Storage::kFloat16) {
-    widen<Storage::kFloat16>(product.b_at(row, start), count, out);
+  if (product.quantized != nullptr) {
+    decode(*product.quantized, row, start, count, out);
   } else {
-    widen<Storage::kFloat32>(product.b_at(row, start), count, out);
-  }
-}
-
-/// Turns kSquare decoded rows into as many columns of a panel.
-void transpose_into_panel(const float* rows, int64_t depth, float* panel) {
-  int64_t i = 0;
-#if HWY_TARGET != HWY_SCALAR
-  const hn::FixedTag<float, 4> d;
-  for (; i + 4 <= depth; i += 4) {
-    const auto row0 = hn::Load(d, rows + i);
-    const auto row1 = hn::Load(d, rows + i + kRowStride);
-    const auto row2 = hn::Load(d, rows + i + 2 * kRowStride);
-    const auto row3 = hn::Load(d, rows + i + 3 * kRowStride);
-    const auto low02 = hn::InterleaveLower(d, row0, row2);
-    const auto low13 = hn::InterleaveLower(d, row1, row3);
-    const auto high02 = hn::InterleaveUpper(d, row0, row2);
-    const auto high13 = hn::InterleaveUpper(d, row1, row3);
-    hn::Store(hn::InterleaveLower(d, low02, low13), d, panel + i * kTileColumns);
-    hn::Store(hn::InterleaveUpper(d, low02, low13), d, panel + (i + 1) * kTileColumns);
-    hn::Store(hn::InterleaveLower(d, high02, high13), d, panel + (i + 2) * kTileColumns);
-    hn::Store(hn::InterleaveUpper(d, high02, high13), d, panel + (i + 3) * kTileColumns);
-  }
-#endif
-  for (; i < depth; ++i) {
-    for (int64_t row = 0; row < kSquare; ++row) {
-      panel[i * kTileColumns + row] = rows[row * kRowStride + i];
-    }
+    widen_from(product.b_at(row, start), product.shape.b_storage, 0, count, out);
   }
 }
 
@@ -127,160 +70,242 @@ HWY_INLINE void prefetch_b(const Product& product, int64_t row, int64_t start, i
   }
 }
 
-void pack_transposed_b(const Product& product, const Piece& piece, Scratch& scratch) {
-  const int64_t padded_width = divide_up(piece.width, kTileColumns) * kTileColumns;
-  for (int64_t first = 0; first < padded_width; first += kSquare) {
-    for (int64_t j = first; j < first + kSquare; ++j) {
-      float* row = scratch.decoded + (j - first) * kRowStride;
-      if (j + kSquare < piece.width) {
-        prefetch_b(product, piece.column + j + kSquare, piece.start, piece.depth);
+/// Turns kLanes decoded rows into as many columns of a panel.
+void transpose_into(const float* decoded, int64_t depth, float* out, int64_t stride) {
+  int64_t i = 0;
+#if HWY_TARGET != HWY_SCALAR
+  const hn::FixedTag<float, kSquare> d;
+  for (; i + kSquare <= depth; i += kSquare) {
+    ANEROID_UNROLL for (int64_t first = 0; first < kLanes; first += kSquare) {
+      const float* rows = decoded + first * kRowStride + i;
+      const auto row0 = hn::Load(d, rows);
+      const auto row1 = hn::Load(d, rows + kRowStride);
+      const auto row2 = hn::Load(d, rows + 2 * kRowStride);
+      const auto row3 = hn::Load(d, rows + 3 * kRowStride);
+      const auto low02 = hn::InterleaveLower(d, row0, row2);
+      const auto low13 = hn::InterleaveLower(d, row1, row3);
+      const auto high02 = hn::InterleaveUpper(d, row0, row2);
+      const auto high13 = hn::InterleaveUpper(d, row1, row3);
+      float* columns = out + i * stride + first;
+      hn::Store(hn::InterleaveLower(d, low02, low13), d, columns);
+      hn::Store(hn::InterleaveUpper(d, low02, low13), d, columns + stride);
+      hn::Store(hn::InterleaveLower(d, high02, high13), d, columns + 2 * stride);
+      hn::Store(hn::InterleaveUpper(d, high02, high13), d, columns + 3 * stride);
+    }
+  }
+#endif
+  for (; i < depth; ++i) {
+    for (int64_t row = 0; row < kLanes; ++row) {
+      out[i * stride + row] = decoded[row * kRowStride + i];
+    }
+  }
+}
+
+void pack_transposed(const Product& product, const Panel& panel, float* decoded, float* out) {
+  for (int64_t first = 0; first < panel.width; first += kLanes) {
+    for (int64_t j = first; j < first + kLanes; ++j) {
+      float* row = decoded + (j - first) * kRowStride;
+      if (j + kSquare < panel.width) {
+        prefetch_b(product, panel.column + j + kSquare, panel.start, panel.depth);
       }
-      if (j < piece.width) {
-        decode(product, piece.column + j, piece.start, piece.depth, row);
+      if (j < panel.width) {
+        read_b(product, panel.column + j, panel.start, panel.depth, row);
       } else {
-        std::fill_n(row, piece.depth, 0.0F);
+        std::fill_n(row, panel.depth, 0.0F);
       }
     }
-    const int64_t within = first % kTileColumns;
-    transpose_into_panel(scratch.decoded, piece.depth,
-                         scratch.b + (first - within) * piece.depth + within);
+    transpose_into(decoded, panel.depth, out + first, panel.stride());
   }
 }
 
-void pack_plain_b(const Product& product, const Piece& piece, Scratch& scratch) {
-  constexpr int64_t kRowsAhead = 8;
-  float* row = scratch.decoded;
-  std::fill_n(row, kPackedColumns, 0.0F);
-  for (int64_t i = 0; i < piece.depth; ++i) {
-    if (i + kRowsAhead < piece.depth) {
-      prefetch_b(product, piece.start + i + kRowsAhead, piece.column, piece.width);
-    }
-    decode(product, piece.start + i, piece.column, piece.width, row);
-    for (int64_t j = 0; j < piece.width; j += kTileColumns) {
-      for (int64_t lane = 0; lane < kTileColumns; lane += kLanes) {
-        store(load(row + j + lane), scratch.b + j * piece.depth + i * kTileColumns + lane);
-      }
-    }
-  }
-}
-
-void pack_a(const Product& product, const Piece& piece, int64_t first, int64_t rows, float* out) {
-  const float* a = product.operands.a;
-  const int64_t lda = product.shape.lda;
-  if (!product.shape.transpose_a) {
-    for (int64_t row = 0; row < rows; ++row) {
-      std::copy_n(a + (first + row) * lda + piece.start, piece.depth, out + row * kRowStride);
-    }
+void pack(const Product& product, const Panel& panel, Scratch& scratch, float* out) {
+  if (product.shape.transpose_b) {
+    pack_transposed(product, panel, scratch.decoded, out);
     return;
   }
-  for (int64_t i = 0; i < piece.depth; ++i) {
-    for (int64_t row = 0; row < rows; ++row) {
-      out[row * kRowStride + i] = a[(piece.start + i) * lda + first + row];
+  constexpr int64_t kRowsAhead = 16;
+  for (int64_t i = 0; i < panel.depth; ++i, out += panel.stride()) {
+    if (i + kRowsAhead < panel.depth) {
+      prefetch_b(product, panel.start + i + kRowsAhead, panel.column, panel.width);
     }
+    store(splat(0), out + panel.stride() - kLanes);
+    read_b(product, panel.start + i, panel.column, panel.width, out);
   }
 }
 
-/// Where a tile's sums go.
-struct TileOutput {
+/// What one tile of C is made from, and where it goes.
+struct Tile {
+  const float* a[kTileRows];
+  std::span<const Segment> segments;
+  const float* b;
+  /// What the sums start from: rows `initial_stride` apart.
+  const float* initial;
+  int64_t initial_stride;
   float* c;
   int64_t ldc;
-  const float* row_bias;     ///< Null once C holds partial sums, which are then added instead.
-  const float* column_bias;  ///< Read only with `row_bias`.
+  /// Memory to fetch meanwhile, a cache line for each step along the depth.
+  const float* ahead;
 };
 
-template <int Rows>
-HWY_NOINLINE void multiply_tile(const float* a, const float* b, int64_t depth,
-                                const TileOutput& output) {
-  Vector sums[Rows][kTileVectors];
+template <int Rows, int Vectors>
+HWY_NOINLINE void multiply_tile(const Tile& tile) {
+  Vector sums[Rows][Vectors];
   ANEROID_UNROLL for (int row = 0; row < Rows; ++row) {
-    __builtin_prefetch(output.c + row * output.ldc);
-    __builtin_prefetch(output.c + row * output.ldc + kTileColumns - 1);
-    ANEROID_UNROLL for (int v = 0; v < kTileVectors; ++v) {
+    ANEROID_UNROLL for (int v = 0; v < Vectors; ++v) {
+      __builtin_prefetch(tile.c + row * tile.ldc + v * kLanes, 1);
       sums[row][v] = splat(0);
     }
   }
-#pragma GCC unroll 4
-  for (int64_t i = 0; i < depth; ++i) {
-    ANEROID_UNROLL for (int row = 0; row < Rows; ++row) {
-      const Vector factor = splat(a[row * kRowStride + i]);
-      ANEROID_UNROLL for (int v = 0; v < kTileVectors; ++v) {
-        sums[row][v] = hn::MulAdd(factor, load(b + i * kTileColumns + v * kLanes), sums[row][v]);
+  const float* b = tile.b;
+  const float* ahead = tile.ahead;
+  for (const auto [offset, length] : tile.segments) {
+#pragma GCC unroll 2
+    for (int64_t i = offset; i < offset + length; ++i, b += Vectors * kLanes) {
+      __builtin_prefetch(ahead, 0, 2);
+      ahead += kLanes;
+      ANEROID_UNROLL for (int row = 0; row < Rows; ++row) {
+        const Vector factor = splat(tile.a[row][i]);
+        ANEROID_UNROLL for (int v = 0; v < Vectors; ++v) {
+          sums[row][v] = hn::MulAdd(factor, load(b + v * kLanes), sums[row][v]);
+        }
       }
     }
   }
-  const auto [c, ldc, row_bias, column_bias] = output;
-  ANEROID_UNROLL for (int row = 0; row < Rows; ++row) {
-    ANEROID_UNROLL for (int v = 0; v < kTileVectors; ++v) {
-      float* out = c + row * ldc + v * kLanes;
-      const Vector base =
-          row_bias ? hn::Add(splat(row_bias[row]), load(column_bias + v * kLanes)) : load(out);
-      store(hn::Add(base, sums[row][v]), out);
+  const float* initial = tile.initial;
+  float* c = tile.c;
+  const int64_t initial_stride = tile.initial_stride;
+  const int64_t ldc = tile.ldc;
+  ANEROID_UNROLL for (int row = 0; row < Rows; ++row, initial += initial_stride, c += ldc) {
+    ANEROID_UNROLL for (int v = 0; v < Vectors; ++v) {
+      store(hn::Add(load(initial + v * kLanes), sums[row][v]), c + v * kLanes);
     }
   }
 }
 
-void copy_tile(const float* from, int64_t from_stride, float* to, int64_t to_stride, int64_t rows,
+using TileRoutine = void (*)(const Tile&);
+
+template <int Rows>
+TileRoutine routine_for(int64_t vectors) {
+  static constexpr TileRoutine kByVectors[] = {multiply_tile<Rows, 1>, multiply_tile<Rows, 2>,
+                                               multiply_tile<Rows, std::min(3, kTileVectors)>,
+                                               multiply_tile<Rows, kTileVectors>};
+  return kByVectors[vectors - 1];
+}
+
+void copy_rows(const float* from, int64_t from_stride, float* to, int64_t to_stride, int64_t rows,
                int64_t columns) {
   for (int64_t row = 0; row < rows; ++row) {
-    std::copy_n(from + row * from_stride, columns, to + row * to_stride);
+    for (int64_t j = 0; j < columns; j += kLanes) {
+      const int64_t count = std::min(kLanes, columns - j);
+      store_first(load_first(from + row * from_stride + j, count), to + row * to_stride + j, count);
+    }
   }
 }
 
-/// Multiplies up to kTileRows rows of A by the packed piece of B.
-void multiply_strip(const Product& product, const Piece& piece, int64_t first, int64_t rows,
-                    Scratch& scratch) {
-  static constexpr decltype(&multiply_tile<1>) kByRows[kTileRows] = {
-      multiply_tile<1>, multiply_tile<2>, multiply_tile<3>,
-      multiply_tile<4>, multiply_tile<5>, multiply_tile<6>};
-  static constexpr float kNoBias[kTileRows] = {};
-  const float* row_bias = nullptr;
-  if (piece.start == 0) {
-    row_bias = product.operands.row_bias ? product.operands.row_bias + first : kNoBias;
+/// Computes a tile that is not whole. Its sums pass through a buffer that is.
+void multiply_edge(Tile tile, int64_t rows, const Panel& panel, float* buffer) {
+  float* c = tile.c;
+  const int64_t ldc = tile.ldc;
+  if (panel.start != 0) {
+    copy_rows(c, ldc, buffer, kTileColumns, rows, panel.width);
+    tile.initial = buffer;
+    tile.initial_stride = kTileColumns;
   }
-  pack_a(product, piece, first, rows, scratch.a);
+  tile.c = buffer;
+  tile.ldc = kTileColumns;
+  const int64_t vectors = panel.stride() / kLanes;
+  (rows <= 2 ? routine_for<2> : (rows <= 4 ? routine_for<4> : routine_for<6>))(vectors)(tile);
+  copy_rows(buffer, kTileColumns, c, ldc, rows, panel.width);
+}
+
+/// The parts of a row of A that meet a panel.
+void list_segments(const Product& product, const Panel& panel, std::vector<Segment>& segments) {
+  segments.clear();
+  if (product.operands.patches == nullptr) {
+    segments.push_back({panel.start, panel.depth});
+    return;
+  }
+  int64_t place = 0;
+  for (const Segment& whole : product.operands.patches->segments) {
+    const int64_t begin = std::max(place, panel.start);
+    const int64_t end = std::min(place + whole.length, panel.start + panel.depth);
+    if (begin < end) {
+      segments.push_back({whole.offset + begin - place, end - begin});
+    }
+    place += whole.length;
+  }
+}
+
+/// Multiplies the block's rows of A by one panel. `next` is the panel that is to follow it.
+void multiply_panel(const Product& product, const Block& block, const Panel& panel, const float* b,
+                    const float* next, Scratch& scratch) {
+  const MatmulOperands& operands = product.operands;
   const int64_t ldc = product.shape.ldc;
-  for (int64_t j = 0; j < piece.width; j += kTileColumns) {
-    float* c = product.operands.c + first * ldc + piece.column + j;
-    const float* panel = scratch.b + j * piece.depth;
-    const float* column_bias = scratch.column_bias + j;
-    const int64_t columns = piece.width - j;
-    if (columns >= kTileColumns) {
-      kByRows[rows - 1](scratch.a, panel, piece.depth, {c, ldc, row_bias, column_bias});
-      continue;
+  const bool is_first = panel.start == 0;
+  const TileRoutine whole_tile = routine_for<kTileRows>(panel.stride() / kLanes);
+  list_segments(product, panel, scratch.segments);
+  Tile tile{.segments = scratch.segments, .b = b, .initial_stride = is_first ? 0 : ldc, .ldc = ldc};
+  for (int64_t first = block.row_begin, index = 0; first < block.row_end;
+       first += kTileRows, ++index) {
+    const int64_t rows = std::min<int64_t>(kTileRows, block.row_end - first);
+    for (int64_t i = 0; i < kTileRows; ++i) {
+      const int64_t row = first + std::min(i, rows - 1);
+      tile.a[i] = operands.a + (operands.patches != nullptr ? operands.patches->starts[row]
+                                                            : row * product.shape.lda);
     }
-    if (piece.start != 0) {
-      copy_tile(c, ldc, scratch.edge, kTileColumns, rows, columns);
+    tile.c = operands.c + first * ldc + panel.column;
+    tile.initial = is_first ? scratch.bias : tile.c;
+    tile.ahead = index < kTileVectors ? next + index * panel.depth * kLanes : b;
+    if (rows == kTileRows && panel.width == panel.stride()) {
+      whole_tile(tile);
+    } else {
+      multiply_edge(tile, rows, panel, scratch.edge);
     }
-    kByRows[rows - 1](scratch.a, panel, piece.depth,
-                      {scratch.edge, kTileColumns, row_bias, column_bias});
-    copy_tile(scratch.edge, kTileColumns, c, ldc, rows, columns);
+    if (panel.start + panel.depth == product.shape.k) {
+      product.finish({first, first + rows, panel.column, panel.column + panel.width});
+    }
   }
+}
+
+/// Even steps avoid a short last one, and a multiple of 32 keeps most groups of weights whole.
+int64_t depth_step(int64_t k) {
+  return divide_up(k, divide_up(k, kMaxDepth) * 32) * 32;
 }
 
 }  // namespace
 
-void packed(const Product& product, const Block& block) {
-  thread_local std::unique_ptr<Scratch> owner;
-  if (!owner) {
-    owner = std::make_unique<Scratch>();
-  }
-  Scratch& scratch = *owner;
+void pack_whole(const Product& product, int64_t begin, int64_t end, float* packed) {
   const int64_t k = product.shape.k;
-  // Even steps avoid a short last one, and a multiple of 32 keeps most weight groups whole.
-  const int64_t step = divide_up(k, divide_up(k, kMaxDepth) * 32) * 32;
-  for (int64_t column = block.column_begin; column < block.column_end; column += kPackedColumns) {
-    const int64_t width = std::min(kPackedColumns, block.column_end - column);
-    std::fill_n(scratch.column_bias, kPackedColumns, 0.0F);
-    if (product.operands.column_bias) {
-      std::copy_n(product.operands.column_bias + column, width, scratch.column_bias);
+  for (int64_t column = begin; column < end; column += kTileColumns) {
+    for (int64_t start = 0; start < k; start += kMaxDepth) {
+      const Panel panel{start, std::min(kMaxDepth, k - start), column,
+                        std::min(kTileColumns, end - column)};
+      pack(product, panel, own_scratch(), packed + column * k + start * panel.stride());
+    }
+  }
+}
+
+void by_panels(const Product& product, const Block& block) {
+  Scratch& scratch = own_scratch();
+  const int64_t k = product.shape.k;
+  const int64_t step = depth_step(k);
+  for (int64_t column = block.column_begin; column < block.column_end; column += kTileColumns) {
+    const int64_t width = std::min(kTileColumns, block.column_end - column);
+    std::fill_n(scratch.bias, kTileColumns, 0.0F);
+    if (product.operands.bias != nullptr) {
+      std::copy_n(product.operands.bias + column, width, scratch.bias);
     }
     for (int64_t start = 0; start < k; start += step) {
-      const Piece piece{start, std::min(step, k - start), column, width};
-      (product.shape.transpose_b ? pack_transposed_b : pack_plain_b)(product, piece, scratch);
-      for (int64_t row = block.row_begin; row < block.row_end; row += kTileRows) {
-        multiply_strip(product, piece, row, std::min<int64_t>(kTileRows, block.row_end - row),
-                       scratch);
+      const Panel panel{start, std::min(step, k - start), column, width};
+      if (product.operands.packed == nullptr) {
+        pack(product, panel, scratch, scratch.panel);
+        multiply_panel(product, block, panel, scratch.panel, scratch.panel, scratch);
+        continue;
       }
+      const float* b = product.operands.packed->data() + column * k + start * panel.stride();
+      const bool is_last = column + width == block.column_end && start + step >= k;
+      multiply_panel(product, block, panel, b, is_last ? b : b + panel.depth * panel.stride(),
+                     scratch);
     }
   }
 }
@@ -291,10 +316,15 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace aneroid::kernels {
 
-HWY_EXPORT(packed);
+HWY_EXPORT(pack_whole);
+HWY_EXPORT(by_panels);
+
+void pack_columns(const Product& product, int64_t begin, int64_t end, float* packed) {
+  HWY_DYNAMIC_DISPATCH(pack_whole)(product, begin, end, packed);
+}
 
 void multiply_packed(const Product& product, const Block& block) {
-  HWY_DYNAMIC_DISPATCH(packed)(product, block);
+  HWY_DYNAMIC_DISPATCH(by_panels)(product, block);
 }
 
 }  // namespace aneroid::kernels

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "runtime/kernels/product.h"
+#include "support/buffer_pool.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "runtime/kernels/quantized.cpp"
@@ -66,21 +67,21 @@ bool arrange_row(const float* x, int64_t k, float* out) {
 }
 
 template <int Bits>
-void arrange_for(const Product& product, std::vector<float>& activations,
-                 std::vector<int32_t>& groups) {
+std::shared_ptr<uint8_t> arrange_for(const Product& product, std::vector<int32_t>& groups) {
   using C = Chunk<Bits>;
   const int64_t k = product.shape.k;
   const int64_t block_k = product.quantized->block_k;
   if (k * Bits % 8 != 0 || (block_k != k && block_k % C::kFields != 0)) {
-    return;  // A row would start within a byte, or a lane would span two groups.
+    return nullptr;  // A row would start within a byte, or a lane would span two groups.
   }
   const int64_t chunks = divide_up(k, C::kWeights);
-  activations.resize(product.shape.m * chunks * C::kActivations);
+  const int64_t row_size = chunks * C::kActivations;
+  std::shared_ptr<uint8_t> memory = allocate_buffer(product.shape.m * row_size * sizeof(float));
   for (int64_t row = 0; row < product.shape.m; ++row) {
-    float* out = activations.data() + row * chunks * C::kActivations;
+    float* out = reinterpret_cast<float*>(memory.get()) + row * row_size;
+    std::fill_n(out + row_size - C::kActivations, C::kActivations, 0.0F);
     if (!arrange_row<Bits>(product.operands.a + row * k, k, out)) {
-      activations.clear();
-      return;
+      return nullptr;
     }
   }
   groups.resize(chunks * C::kGroups);
@@ -92,6 +93,7 @@ void arrange_for(const Product& product, std::vector<float>& activations,
       entry[1 + lane] = i / block_k - entry[0];
     }
   }
+  return memory;
 }
 
 template <int Bits, bool HasOffsets>
@@ -138,43 +140,40 @@ HWY_NOINLINE void dot_with_rows(const float* x, const int32_t* groups, int64_t c
   }
 }
 
-/// An array that may be read a vector's length past a row: in place, or at its end from a copy.
-template <typename T>
+/// Rows that may be read a vector's length past their end: in place, or the last from a copy.
 class Overreadable {
  public:
-  Overreadable(const T* data, int64_t rows, int64_t row_size) : data_(data), row_size_(row_size) {
-    constexpr int64_t kSlack = sizeof(Vector) / sizeof(T);
-    first_copied_ = std::max<int64_t>(rows - divide_up(kSlack, row_size), 0);
-    if (data) {
-      copy_.resize((rows - first_copied_) * row_size + kSlack);
-      std::copy(data + first_copied_ * row_size, data + rows * row_size, copy_.begin());
-    }
+  Overreadable(const uint8_t* data, int64_t rows, int64_t row_size)
+      : data_(data),
+        row_size_(row_size),
+        first_copied_(std::max<int64_t>(rows - divide_up(sizeof(Vector), row_size), 0)),
+        copy_(data + first_copied_ * row_size, data + rows * row_size) {
+    copy_.resize(copy_.size() + sizeof(Vector));
   }
 
-  const T* row(int64_t index) const {
+  const uint8_t* row(int64_t index) const {
     return index < first_copied_ ? data_ + index * row_size_
                                  : copy_.data() + (index - first_copied_) * row_size_;
   }
 
  private:
-  const T* data_;
+  const uint8_t* data_;
   int64_t row_size_;
   int64_t first_copied_;
-  std::vector<T> copy_;
+  std::vector<uint8_t> copy_;
 };
 
 template <int Bits>
 void multiply_for(const Product& product, const Block& block, const float* activations,
                   const int32_t* groups) {
   const Weights& weights = *product.quantized;
-  const int64_t grid_rows = weights.n / weights.block_n;
-  const int64_t grid_columns = weights.k / weights.block_k;
-  const Overreadable<uint8_t> data(product.b_at(0, 0), weights.n, weights.k * Bits / 8);
-  const Overreadable<float> scales(weights.scales, grid_rows, grid_columns);
-  const Overreadable<float> offsets(weights.offsets, grid_rows, grid_columns);
-  const auto dot = weights.offsets ? dot_with_rows<Bits, true> : dot_with_rows<Bits, false>;
+  const int64_t row_groups = weights.k / weights.block_k;
+  const int64_t pitch = (divide_up(row_groups, kLanes) + 1) * kLanes;
+  std::vector<float> widened(2 * kStreams * pitch);
+  const Overreadable data(product.b_at(0, 0), weights.n, weights.k * Bits / 8);
+  const bool has_offsets = weights.offsets != nullptr;
+  const auto dot = has_offsets ? dot_with_rows<Bits, true> : dot_with_rows<Bits, false>;
   const int64_t chunks = divide_up(weights.k, Chunk<Bits>::kWeights);
-
   // Each stream walks its own part of the block, as prefetchers favour long runs.
   const int64_t run = divide_up(block.column_end - block.column_begin, kStreams);
   for (int64_t first = block.column_begin; first < block.column_begin + run; ++first) {
@@ -182,9 +181,13 @@ void multiply_for(const Product& product, const Block& block, const float* activ
     Row rows[kStreams];
     for (int s = 0; s < kStreams; ++s) {
       columns[s] = std::min(first + s * run, block.column_end - 1);
-      const int64_t grid_row = columns[s] / weights.block_n;
-      rows[s] = {data.row(columns[s]), scales.row(grid_row),
-                 weights.offsets ? offsets.row(grid_row) : nullptr};
+      const int64_t group = columns[s] / weights.block_n * row_groups;
+      float* scales = &widened[2 * s * pitch];
+      widen_from(weights.scales, weights.scale_storage, group, row_groups, scales);
+      if (has_offsets) {
+        widen_from(weights.offsets, weights.scale_storage, group, row_groups, scales + pitch);
+      }
+      rows[s] = {data.row(columns[s]), scales, scales + pitch};
     }
     for (int64_t row = block.row_begin; row < block.row_end; ++row) {
       float dots[kStreams];
@@ -192,7 +195,7 @@ void multiply_for(const Product& product, const Block& block, const float* activ
           sign_bit_of(weights.storage), rows, dots);
       for (int s = 0; s < kStreams; ++s) {
         product.operands.c[row * product.shape.ldc + columns[s]] =
-            dots[s] + product.bias_at(row, columns[s]);
+            dots[s] + product.bias_at(columns[s]);
       }
     }
   }
@@ -200,10 +203,12 @@ void multiply_for(const Product& product, const Block& block, const float* activ
 
 }  // namespace
 
-void arrange(const Product& product, std::vector<float>* activations,
-             std::vector<int32_t>* groups) {
-  const bool is_narrow = bits_of(product.shape.b_storage) == 4;
-  (is_narrow ? arrange_for<4> : arrange_for<8>)(product, *activations, *groups);
+std::shared_ptr<uint8_t> arrange(const Product& product, std::vector<int32_t>* groups) {
+  const int64_t bits = bits_of(product.shape.b_storage);
+  if (product.quantized->palettes != nullptr || (bits != 4 && bits != 8)) {
+    return nullptr;
+  }
+  return (bits == 4 ? arrange_for<4> : arrange_for<8>)(product, *groups);
 }
 
 void multiply_arranged(const Product& product, const Block& block, const float* activations,
@@ -222,11 +227,13 @@ HWY_EXPORT(arrange);
 HWY_EXPORT(multiply_arranged);
 
 QuantizedDots::QuantizedDots(const Product& product) : product_(product) {
-  HWY_DYNAMIC_DISPATCH(arrange)(product, &activations_, &groups_);
+  activations_ = HWY_DYNAMIC_DISPATCH(arrange)(product, &groups_);
 }
 
 void QuantizedDots::multiply(const Block& block) const {
-  HWY_DYNAMIC_DISPATCH(multiply_arranged)(product_, block, activations_.data(), groups_.data());
+  HWY_DYNAMIC_DISPATCH(multiply_arranged)(
+      product_, block, reinterpret_cast<const float*>(activations_.get()), groups_.data());
+  product_.finish(block);
 }
 
 }  // namespace aneroid::kernels

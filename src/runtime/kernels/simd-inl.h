@@ -9,10 +9,11 @@
 
 #include <hwy/highway.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 
-#include "runtime/kernels/product.h"
+#include "runtime/kernels/weights.h"
 #include "support/small_floats.h"
 
 /// Unrolls a short loop early enough for the arrays that it indexes to live in registers.
@@ -62,6 +63,49 @@ HWY_INLINE void store(Vector vector, float* values) {
   hn::StoreU(vector, Floats(), values);
 }
 
+/// Loads the first `count` lanes, and touches no memory past them. The other lanes are zero.
+HWY_INLINE Vector load_first(const float* values, int64_t count) {
+  if (count == kLanes) {
+    return load(values);
+  }
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  return hn::MaskedLoad(hn::FirstN(Floats(), count), Floats(), values);
+#else
+  float lanes[kLanes] = {};
+  std::copy_n(values, std::min(count, kLanes), lanes);
+  return load(lanes);
+#endif
+}
+
+HWY_INLINE void store_first(Vector vector, float* values, int64_t count) {
+  if (count == kLanes) {
+    store(vector, values);
+    return;
+  }
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  hn::BlendedStore(vector, hn::FirstN(Floats(), count), Floats(), values);
+#else
+  float lanes[kLanes];
+  store(vector, lanes);
+  std::copy_n(lanes, std::min(count, kLanes), values);
+#endif
+}
+
+// Processors disagree on the maximum of a NaN, so these compare and choose. A NaN in `x` stays.
+
+HWY_INLINE Vector at_least(Vector x, Vector low) {
+  return hn::IfThenElse(hn::Lt(x, low), low, x);
+}
+
+HWY_INLINE Vector at_most(Vector x, Vector high) {
+  return hn::IfThenElse(hn::Gt(x, high), high, x);
+}
+
+/// NaN if either is.
+HWY_INLINE Vector larger(Vector x, Vector y) {
+  return hn::IfThenElse(hn::Eq(y, y), at_least(x, y), y);
+}
+
 HWY_INLINE float sum_of(Vector vector) {
   return hn::GetLane(hn::SumOfLanes(Floats(), vector));
 }
@@ -93,6 +137,20 @@ HWY_INLINE Vector load_halves(const uint8_t* bytes) {
 #endif
 }
 
+/// The nearest values that fp16 can hold.
+HWY_INLINE Vector rounded(Vector values) {
+#if ANEROID_NATIVE_HALF
+  return hn::PromoteTo(Floats(), hn::DemoteTo(Halves(), values));
+#else
+  float lanes[kLanes];
+  store(values, lanes);
+  for (float& lane : lanes) {
+    lane = aneroid::round_to_half(lane);
+  }
+  return load(lanes);
+#endif
+}
+
 /// Loads a vector, from element `index` of an array of fp32 or fp16.
 template <Storage Stored>
 HWY_INLINE Vector load_stored(const uint8_t* bytes, int64_t index) {
@@ -116,6 +174,17 @@ HWY_INLINE void widen(const uint8_t* bytes, int64_t count, float* out) {
   }
   for (; i < count; ++i) {
     out[i] = read_stored<Stored>(bytes, i);
+  }
+}
+
+/// The same from element `first`, with the storage chosen at run time.
+HWY_INLINE void widen_from(const void* data, Storage storage, int64_t first, int64_t count,
+                           float* out) {
+  const auto* bytes = static_cast<const uint8_t*>(data);
+  if (storage == Storage::kFloat16) {
+    widen<Storage::kFloat16>(bytes + 2 * first, count, out);
+  } else {
+    widen<Storage::kFloat32>(bytes + 4 * first, count, out);
   }
 }
 

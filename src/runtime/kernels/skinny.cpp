@@ -1,5 +1,6 @@
 // Products with few rows. Their speed is that of reading B, so they read it in place.
 #include <algorithm>
+#include <vector>
 
 #include "runtime/kernels/product.h"
 
@@ -43,6 +44,7 @@ HWY_INLINE void dot_with_rows(const float* x, const uint8_t* const* rows, int64_
 template <Storage Stored>
 void dots_of(const Product& product, const Block& block) {
   const MatmulShape& shape = product.shape;
+  std::vector<float> decoded(product.quantized != nullptr ? kStreams * shape.k : 0);
   // Each stream walks its own part of the block, as prefetchers favour long runs.
   const int64_t run = divide_up(block.column_end - block.column_begin, kStreams);
   for (int64_t first = block.column_begin; first < block.column_begin + run; ++first) {
@@ -51,13 +53,16 @@ void dots_of(const Product& product, const Block& block) {
     for (int s = 0; s < kStreams; ++s) {
       columns[s] = std::min(first + s * run, block.column_end - 1);
       rows[s] = product.b_at(columns[s], 0);
+      if (product.quantized != nullptr) {
+        decode(*product.quantized, columns[s], 0, shape.k, &decoded[s * shape.k]);
+        rows[s] = reinterpret_cast<const uint8_t*>(&decoded[s * shape.k]);
+      }
     }
     for (int64_t row = block.row_begin; row < block.row_end; ++row) {
       float dots[kStreams];
       dot_with_rows<Stored>(product.operands.a + row * shape.lda, rows, shape.k, dots);
       for (int s = 0; s < kStreams; ++s) {
-        product.operands.c[row * shape.ldc + columns[s]] =
-            dots[s] + product.bias_at(row, columns[s]);
+        product.operands.c[row * shape.ldc + columns[s]] = dots[s] + product.bias_at(columns[s]);
       }
     }
   }
@@ -83,7 +88,7 @@ HWY_INLINE void add_rows(const Product& product, const Block& block, int64_t sta
       }
       store(hn::Add(load(c + j), sum), c + j);
     }
-    // Blocks start at multiples of kPackedColumns, so the same columns always land in this tail.
+    // Blocks start at multiples of kPanelColumns, so the same columns always land in this tail.
     for (; j < width; ++j) {
       float sum = 0;
       for (int s = 0; s < Count; ++s) {
@@ -111,11 +116,13 @@ void rows_of(const Product& product, const Block& block) {
 void by_dots(const Product& product, const Block& block) {
   const bool is_half = product.shape.b_storage == Storage::kFloat16;
   (is_half ? dots_of<Storage::kFloat16> : dots_of<Storage::kFloat32>)(product, block);
+  product.finish(block);
 }
 
 void by_rows(const Product& product, const Block& block) {
   const bool is_half = product.shape.b_storage == Storage::kFloat16;
   (is_half ? rows_of<Storage::kFloat16> : rows_of<Storage::kFloat32>)(product, block);
+  product.finish(block);
 }
 
 }  // namespace aneroid::kernels::HWY_NAMESPACE
@@ -130,7 +137,7 @@ HWY_EXPORT(by_rows);
 void fill_with_bias(const Product& product, const Block& block) {
   for (int64_t row = block.row_begin; row < block.row_end; ++row) {
     for (int64_t column = block.column_begin; column < block.column_end; ++column) {
-      product.operands.c[row * product.shape.ldc + column] = product.bias_at(row, column);
+      product.operands.c[row * product.shape.ldc + column] = product.bias_at(column);
     }
   }
 }

@@ -1,28 +1,61 @@
 #include "runtime/twins/twin.h"
 
+#include <algorithm>
 #include <map>
 
 #include "runtime/storage.h"
 
 namespace aneroid::twins {
+namespace {
 
-Twin twin_for(const Site& site) {
-  static const std::map<std::string_view, Twin (*)(const Site&)> makers = {
-      {"conv", conv},
-      {"linear", linear},
-      {"matmul", matmul},
-  };
-  const OpCall& call = site.call;
-  const auto maker = makers.find(call.op.type);
-  if (maker == makers.end()) {
-    return nullptr;
-  }
-  for (const Operand& operand : call.operands) {
-    if (operand.type.is_tensor() && element_count(operand.type.shape) == 0) {
-      return nullptr;
+using Makers = std::map<std::string_view, Twin (*)(const Site&)>;
+
+Makers collect_makers() {
+  Makers makers;
+  for (const auto family :
+       {elementwise_twins, layout_twins, product_twins, row_twins, window_twins}) {
+    for (const Maker& maker : family()) {
+      makers[maker.op] = maker.make;
     }
   }
-  return element_count(call.results[0].shape) > 0 ? maker->second(site) : nullptr;
+  return makers;
+}
+
+bool is_filled(const Type& type) {
+  return type.is_tensor() && type.is_static() && element_count(type.shape) > 0;
+}
+
+}  // namespace
+
+Strided Inputs::operator()(std::string_view parameter, int index) const {
+  const Operand& operand = call.operand(parameter, index);
+  const Strided* value = strided[&operand - call.operands.data()];
+  return value != nullptr ? *value : Strided(converted(*operand.tensor, DType::F32));
+}
+
+Tensor Inputs::dense(std::string_view parameter) const {
+  if (!call.has(parameter)) {
+    return {};
+  }
+  const Tensor* value = call.operand(parameter).tensor;
+  return value != nullptr ? converted(*value, DType::F32)
+                          : aneroid::dense(pool, (*this)(parameter));
+}
+
+Twin twin_for(const Site& site) {
+  static const Makers makers = collect_makers();
+  const OpCall& call = site.call;
+  const auto maker = makers.find(call.op.type);
+  if (maker == makers.end() || call.results.size() != 1 || !is_filled(call.results[0]) ||
+      storage_dtype(call.results[0].dtype) != DType::F32 ||
+      !std::ranges::all_of(call.operands, is_filled, &Operand::type)) {
+    return {};
+  }
+  try {
+    return maker->second(site);
+  } catch (const NotKnown&) {
+    return {};
+  }
 }
 
 bool is_weight(const Op& op, std::string_view parameter) {
@@ -30,12 +63,10 @@ bool is_weight(const Op& op, std::string_view parameter) {
          (op.type == "gather" && parameter == "x");
 }
 
-bool is_single(const OpCall& call, std::string_view parameter) {
-  return storage_dtype(call.type(parameter).dtype) == DType::F32;
-}
-
-const float* floats(const OpCall& call, std::string_view parameter) {
-  return call.has(parameter) ? call.tensor(parameter).data<float>() : nullptr;
+bool are_single(const OpCall& call, std::initializer_list<std::string_view> parameters) {
+  return std::ranges::all_of(parameters, [&](std::string_view parameter) {
+    return !call.has(parameter) || storage_dtype(call.type(parameter).dtype) == DType::F32;
+  });
 }
 
 }  // namespace aneroid::twins

@@ -1,7 +1,9 @@
 #include "runtime/twins/weights.h"
 
 #include <algorithm>
+#include <bit>
 
+#include "ops/checks.h"
 #include "ops/view.h"
 #include "runtime/storage.h"
 
@@ -10,93 +12,172 @@ namespace {
 
 using kernels::Storage;
 
-std::optional<Storage> integer_storage(DType dtype) {
-  switch (dtype) {
-    case DType::I8:
-      return Storage::kInt8;
-    case DType::U8:
-      return Storage::kUint8;
-    case DType::I4:
-      return Storage::kInt4;
-    case DType::U4:
-      return Storage::kUint4;
-    default:
-      return std::nullopt;
-  }
-}
+// Packing saves about a tenth of a product's time. Past this, it would cost too much memory.
+constexpr int64_t kMaxPackedBytes = int64_t{512} << 20;
 
-HeldWeights matrix_of(const Tensor& data, Storage storage) {
-  const Bytes bytes = data.bytes();
-  return {{bytes.data(), storage, data.shape()[0], data.count() / data.shape()[0]}, bytes};
-}
-
-/// `grid` gives the number of blocks along each axis of `data`.
-std::optional<HeldWeights> quantized(const Tensor& data, const Shape& grid, const Tensor& scales,
-                                     const Tensor* offsets) {
-  const std::optional<Storage> storage = integer_storage(data.dtype());
-  const int64_t blocks = element_count(grid);
-  // The blocks of a row must be runs, so only its first axis may be divided.
-  if (!storage || data.rank() < 2 || blocks != grid[0] * grid[1]) {
-    return std::nullopt;
-  }
-  const auto on_grid = [&](const Tensor& values) {
-    return ops::broadcast_to(converted(values, DType::F32).reshaped({values.count()}), {blocks});
+std::optional<Storage> storage_of(DType dtype) {
+  static const std::map<DType, Storage> storages = {
+      {DType::F32, Storage::kFloat32}, {DType::F16, Storage::kFloat16},
+      {DType::I8, Storage::kInt8},     {DType::U8, Storage::kUint8},
+      {DType::U6, Storage::kUint6},    {DType::I4, Storage::kInt4},
+      {DType::U4, Storage::kUint4},    {DType::U3, Storage::kUint3},
+      {DType::U2, Storage::kUint2},    {DType::U1, Storage::kUint1},
   };
-  HeldWeights held = matrix_of(data, *storage);
-  held.scales = on_grid(scales);
-  held.weights.scales = held.scales.data<float>();
-  held.weights.block_n = held.weights.n / grid[0];
-  held.weights.block_k = held.weights.k / grid[1];
-  if (offsets != nullptr) {
-    const Tensor wide = on_grid(*offsets);
-    if (std::any_of(wide.data<float>(), wide.data<float>() + blocks,
-                    [](float x) { return x != 0; })) {
-      held.offsets = wide;
-      held.weights.offsets = held.offsets.data<float>();
-    }
-  }
+  const auto found = storages.find(dtype);
+  return found != storages.end() ? std::optional(found->second) : std::nullopt;
+}
+
+const uint8_t* hold(HeldWeights& held, const Tensor& tensor) {
+  return held.memory.emplace_back(tensor.bytes()).data();
+}
+
+/// `data` must have a dtype that the kernels read.
+HeldWeights matrix_of(const Tensor& data) {
+  HeldWeights held;
+  const int64_t rows = data.shape()[0];
+  held.weights = {hold(held, data), *storage_of(data.dtype()), rows, data.count() / rows};
   return held;
 }
 
-std::optional<HeldWeights> quantized(const OpCall& call) {
-  if (call.op.type == "constexpr_blockwise_shift_scale") {
-    return quantized(call.tensor("data"), call.tensor("scale").shape(), call.tensor("scale"),
-                     call.has("offset") ? &call.tensor("offset") : nullptr);
-  }
-  if (call.op.type != "constexpr_affine_dequantize") {
+bool is_zero(const Tensor& tensor) {
+  const Bytes bytes = tensor.bytes();
+  return std::ranges::all_of(bytes.view(), [](char byte) { return byte == 0; });
+}
+
+/// Gives `held` its scales. `grid` is the number of blocks along each axis of the data.
+std::optional<HeldWeights> scaled(HeldWeights held, const Shape& grid, const Tensor& scales,
+                                  const Tensor* offsets) {
+  const int64_t blocks = element_count(grid);
+  // The blocks of a row must be runs, so only its first axis may be divided.
+  if (blocks != grid[0] * grid[1]) {
     return std::nullopt;
   }
+  offsets = offsets != nullptr && !is_zero(*offsets) ? offsets : nullptr;
+  // fp16 holds every integer of 8 bits exactly.
+  const bool are_halves =
+      scales.dtype() == DType::F16 &&
+      (offsets == nullptr || offsets->dtype() == DType::F16 || bits_of(offsets->dtype()) <= 8);
+  const DType dtype = are_halves ? DType::F16 : DType::F32;
+  const auto on_grid = [&](const Tensor& values) {
+    return hold(held,
+                ops::broadcast_to(converted(values, dtype).reshaped({values.count()}), {blocks}));
+  };
+  kernels::Weights& weights = held.weights;
+  weights.scale_storage = *storage_of(dtype);
+  weights.scales = on_grid(scales);
+  weights.offsets = offsets != nullptr ? on_grid(*offsets) : nullptr;
+  weights.block_n = weights.n / grid[0];
+  weights.block_k = weights.k / grid[1];
+  return held;
+}
+
+std::optional<HeldWeights> integers_of(const Tensor& data) {
+  const bool is_readable = is_integer(data.dtype()) && storage_of(data.dtype());
+  return is_readable ? std::optional(matrix_of(data)) : std::nullopt;
+}
+
+std::optional<HeldWeights> affine(const OpCall& call) {
   const Tensor& data = call.tensor("quantized_data");
+  const std::optional<HeldWeights> held = integers_of(data);
   Shape grid(data.rank(), 1);
-  if (const int64_t count =
-          std::max(call.tensor("scale").count(), call.tensor("zero_point").count());
-      count > 1) {
-    grid[(call.integer("axis") + data.rank()) % data.rank()] = count;
+  const int64_t count = std::max(call.tensor("scale").count(), call.tensor("zero_point").count());
+  if (count > 1) {
+    grid[ops::checked_axis(call.integer("axis"), data.rank())] = count;
   }
-  return quantized(data, grid, call.tensor("scale"), &call.tensor("zero_point"));
+  return held ? scaled(*held, grid, call.tensor("scale"), &call.tensor("zero_point")) : held;
+}
+
+std::optional<HeldWeights> palettized(const OpCall& call) {
+  const Tensor& lut = call.tensor("lut");
+  Tensor indices = call.tensor("indices");
+  int64_t palettes = 1;
+  if (call.has("shape")) {
+    const int bits = std::countr_zero(static_cast<uint64_t>(lut.count()));
+    indices = {*dtype_named(fmt::format("uint{}", bits)), call.results[0].shape, indices.bytes()};
+  } else {
+    palettes = lut.shape()[0];
+  }
+  // Each entry must be one number, and only the rows may differ in their palette.
+  if (lut.count() != palettes << bits_of(indices.dtype())) {
+    return std::nullopt;
+  }
+  HeldWeights held = matrix_of(indices);
+  held.weights.palettes = reinterpret_cast<const float*>(hold(held, converted(lut, DType::F32)));
+  held.weights.palette_n = held.weights.n / palettes;
+  return held;
 }
 
 }  // namespace
 
-HeldWeights dense_weights(const Tensor& tensor) {
-  if (tensor.dtype() == DType::F16) {
-    return matrix_of(tensor, Storage::kFloat16);
-  }
-  return matrix_of(tensor.dtype() == DType::F32 ? tensor : tensor.as(DType::F32),
-                   Storage::kFloat32);
-}
-
-std::optional<HeldWeights> constant_weights(const Site& site, std::string_view parameter) {
-  const ValueId id = *site.call.op.input(parameter);
-  if (!site.constants.holds(id)) {
+std::optional<HeldWeights> WeightCache::compressed(ValueId id) {
+  const Op* expression = constants_.expression(id);
+  if (expression == nullptr) {
     return std::nullopt;
   }
-  if (const Op* expression = site.constants.expression(id)) {
-    if (std::optional<HeldWeights> held = quantized(site.constants.call_of(*expression))) {
-      return held;
-    }
+  const OpCall call = constants_.call_of(*expression);
+  if (expression->type == "constexpr_affine_dequantize") {
+    return affine(call);
   }
-  return dense_weights(site.constants.declared(id));
+  if (expression->type == "constexpr_lut_to_dense") {
+    return palettized(call);
+  }
+  if (expression->type != "constexpr_blockwise_shift_scale") {
+    return std::nullopt;
+  }
+  const Op* inner = constants_.expression(*expression->input("data"));
+  const std::optional<HeldWeights> held =
+      inner != nullptr && inner->type == "constexpr_lut_to_dense"
+          ? palettized(constants_.call_of(*inner))
+          : integers_of(call.tensor("data"));
+  return held ? scaled(*held, call.shape("scale"), call.tensor("scale"),
+                       call.has("offset") ? &call.tensor("offset") : nullptr)
+              : held;
+}
+
+const kernels::Weights* WeightCache::matrix(ValueId id) {
+  if (!constants_.holds(id)) {
+    return nullptr;
+  }
+  if (!matrices_.contains(id)) {
+    const OwnBuffers buffers;
+    std::optional<HeldWeights> held = compressed(id);
+    if (!held) {
+      const Tensor& value = constants_.declared(id);
+      const bool is_readable = value.dtype() == DType::F16 || value.dtype() == DType::F32;
+      held = matrix_of(is_readable ? value : value.as(DType::F32));
+    }
+    matrices_[id] = std::move(*held);
+  }
+  return &matrices_[id].weights;
+}
+
+const kernels::PackedMatrix* WeightCache::packed(ValueId id, bool is_transposed) {
+  if (const auto found = packed_.find({id, is_transposed}); found != packed_.end()) {
+    return &found->second;
+  }
+  const kernels::Weights* b = matrix(id);
+  if (b == nullptr || bits_of(b->storage) < 16 ||
+      packed_bytes_ + 4 * b->n * b->k > kMaxPackedBytes) {
+    return nullptr;
+  }
+  packed_bytes_ += 4 * b->n * b->k;
+  const OwnBuffers buffers;
+  const kernels::MatmulShape shape{0, is_transposed ? b->n : b->k, is_transposed ? b->k : b->n,
+                                   is_transposed, b->storage};
+  return &packed_.try_emplace({id, is_transposed}, pool_, shape, b->data).first->second;
+}
+
+const kernels::Convolution* WeightCache::convolution(ValueId id, const kernels::ConvShape& shape) {
+  if (!constants_.holds(id)) {
+    return nullptr;
+  }
+  const std::tuple key(id, shape.groups, shape.is_transposed);
+  if (!convolutions_.contains(key)) {
+    const OwnBuffers buffers;
+    const Tensor weights = converted(constants_.declared(id), DType::F32);
+    convolutions_.try_emplace(key, pool_, shape, weights.data<float>());
+  }
+  return &convolutions_.at(key);
 }
 
 }  // namespace aneroid::twins

@@ -23,10 +23,10 @@ std::vector<Size> edge_sizes() {
     sizes.push_back({m, 19, 38});
   }
   for (const int64_t m : {1, 8}) {
-    for (const int64_t n : {1, 3, 4, 5, 15, 16, 17, 63, 64, 65, 127, 128, 129, 300}) {
+    for (const int64_t n : {1, 3, 4, 5, 15, 16, 17, 32, 48, 63, 64, 65, 127, 128, 129, 300}) {
       sizes.push_back({m, n, 10});
     }
-    for (const int64_t k : {1, 2, 7, 8, 9, 31, 32, 33, 62, 64, 66, 128, 511, 512, 513, 1030}) {
+    for (const int64_t k : {1, 2, 7, 8, 9, 31, 32, 33, 62, 64, 66, 128, 1023, 1024, 1025, 2100}) {
       sizes.push_back({m, 18, k});
     }
   }
@@ -48,36 +48,36 @@ Misaligned store_floats(std::vector<float>& values, Storage storage) {
 }
 
 /// With `gap`, rows are that much further apart than they need be, and there are biases.
-void check_matmul(MatmulShape shape, int64_t items, int64_t gap) {
-  const auto [m, n, k] = Size{shape.m, shape.n, shape.k};
-  SCOPED_TRACE(testing::Message() << m << "x" << n << "x" << k << " gap " << gap << " transposes "
-                                  << shape.transpose_a << shape.transpose_b);
-  const int64_t lda = (shape.transpose_a ? m : k) + gap;
+void check_matmul(MatmulShape shape, int64_t items, int64_t gap, bool packs = false) {
+  const int64_t m = shape.m;
+  const int64_t n = shape.n;
+  const int64_t k = shape.k;
+  SCOPED_TRACE(testing::Message() << m << "x" << n << "x" << k << " gap " << gap << " transposed "
+                                  << shape.transpose_b << " packed " << packs);
+  const int64_t lda = k + gap;
   const int64_t ldb = (shape.transpose_b ? k : n) + gap;
   const int64_t ldc = n + gap;
-  const int64_t a_size = lda * (shape.transpose_a ? k : m);
-  const std::vector<float> a = random_floats(items * a_size, 1);
+  const std::vector<float> a = random_floats(items * m * lda, 1);
   std::vector<float> b = random_floats(ldb * (shape.transpose_b ? n : k), 2);
   Misaligned stored = store_floats(b, shape.b_storage);
-  const std::vector<float> row_bias = random_floats(m, 3);
-  const std::vector<float> column_bias = random_floats(n, 4);
+  const std::vector<float> row_bias = random_floats(items * m, 3);
+  const std::vector<float> bias = random_floats(n, 4);
 
   std::vector<ExactSum> expected(items * m * ldc);
   for (int64_t index = 0; index < std::ssize(expected); ++index) {
-    const int64_t i = index / ldc % m;
+    const int64_t i = index / ldc;
     const int64_t j = index % ldc;
     if (j >= n) {
       expected[index].add(kUntouched);
       continue;
     }
     for (int64_t p = 0; p < k; ++p) {
-      const double left =
-          a[index / ldc / m * a_size + (shape.transpose_a ? p * lda + i : i * lda + p)];
-      expected[index].add(left * b[shape.transpose_b ? j * ldb + p : p * ldb + j]);
+      expected[index].add(double{a[i * lda + p]} *
+                          b[shape.transpose_b ? j * ldb + p : p * ldb + j]);
     }
     if (gap != 0) {
       expected[index].add(row_bias[i]);
-      expected[index].add(column_bias[j]);
+      expected[index].add(bias[j]);
     }
   }
   if (gap != 0) {
@@ -85,11 +85,18 @@ void check_matmul(MatmulShape shape, int64_t items, int64_t gap) {
     shape.ldb = ldb;
     shape.ldc = ldc;
   }
+  const Stage add{.operation = Operation::kAdd, .operand = {row_bias.data(), 1, true}};
   expect_sums(expected, [&](ThreadPool& pool, float* c) {
+    const auto packed =
+        packs ? std::make_unique<PackedMatrix>(pool, shape, stored.data()) : nullptr;
     std::vector<MatmulOperands> batch(items);
     for (int64_t item = 0; item < items; ++item) {
-      batch[item] = {a.data() + item * a_size, stored.data(), c + item * m * ldc,
-                     gap != 0 ? row_bias.data() : nullptr, gap != 0 ? column_bias.data() : nullptr};
+      batch[item] = {a.data() + item * m * lda, stored.data(), c + item * m * ldc};
+      batch[item].packed = packed.get();
+      if (gap != 0) {
+        batch[item].bias = bias.data();
+        batch[item].epilogue = {{&add, 1}, item * m};
+      }
     }
     batched_matmul(pool, shape, batch);
   });
@@ -99,7 +106,7 @@ TEST(Matmul, MatchesItsTwinInEveryLayout) {
   for (const auto [m, n, k] : edge_sizes()) {
     for (const Storage storage : {Storage::kFloat32, Storage::kFloat16}) {
       for (int flags = 0; flags < 8; ++flags) {
-        check_matmul({m, n, k, (flags & 1) != 0, (flags & 2) != 0, storage}, 1, flags / 4 * 3);
+        check_matmul({m, n, k, (flags & 1) != 0, storage}, 1, flags / 4 * 3, (flags & 2) != 0);
       }
     }
   }
@@ -131,11 +138,14 @@ void check_quantized(Size size, Storage storage, int64_t block_n, int64_t block_
   Misaligned stored(bytes);
   const std::vector<float> x = random_floats(m * k, 2);
   const std::vector<float> bias = random_floats(n, 3);
-  const std::vector<float> scales = random_floats(n / block_n * (k / block_k), 4);
+  std::vector<float> scales = random_floats(n / block_n * (k / block_k), 4);
   std::vector<float> offsets = random_floats(std::ssize(scales), 5);
   for (float& value : offsets) {
     value = offset ? 4 * value + 5 : 0;
   }
+  const Storage scale_storage = (m + block_k) % 2 == 0 ? Storage::kFloat16 : Storage::kFloat32;
+  Misaligned stored_scales = store_floats(scales, scale_storage);
+  Misaligned stored_offsets = store_floats(offsets, scale_storage);
   std::vector<ExactSum> expected(m * n);
   for (int64_t i = 0; i < m; ++i) {
     for (int64_t j = 0; j < n; ++j) {
@@ -148,11 +158,17 @@ void check_quantized(Size size, Storage storage, int64_t block_n, int64_t block_
       }
     }
   }
-  const Weights weights{
-      stored.data(), storage, n, k, scales.data(), offset ? offsets.data() : nullptr,
-      block_n,       block_k};
+  const Weights weights{stored.data(),
+                        storage,
+                        n,
+                        k,
+                        stored_scales.data(),
+                        offset ? stored_offsets.data() : nullptr,
+                        block_n,
+                        block_k,
+                        scale_storage};
   expect_sums(expected, [&](ThreadPool& pool, float* y) {
-    linear(pool, x.data(), m, weights, bias.data(), y);
+    linear(pool, size.m, weights, {.a = x.data(), .c = y, .bias = bias.data()});
   });
 }
 
@@ -179,6 +195,44 @@ TEST(Linear, MatchesItsTwinInGroups) {
   }
 }
 
+void check_palettes(Size size, Storage storage, bool is_scaled) {
+  const auto [m, n, k] = size;
+  const int64_t bits = bits_of(storage);
+  std::vector<uint8_t> bytes((n * k * bits + 7) / 8);
+  std::ranges::generate(bytes, std::mt19937(1));
+  const std::vector<float> x = random_floats(m * k, 2);
+  const std::vector<float> palettes = random_floats(n / 3 << bits, 3);
+  const std::vector<float> scales = random_floats(n, 4);
+  std::vector<ExactSum> expected(m * n);
+  for (int64_t index = 0; index < n * k; ++index) {
+    int64_t code = 0;
+    for (int64_t bit = (index + 1) * bits; bit-- > index * bits;) {
+      code = 2 * code + (bytes[bit / 8] >> (bit % 8) & 1);
+    }
+    const int64_t j = index / k;
+    const double weight = double{palettes[(j / 3 << bits) + code]} * (is_scaled ? scales[j] : 1);
+    for (int64_t i = 0; i < m; ++i) {
+      expected[i * n + j].add(weight * x[i * k + index % k]);
+    }
+  }
+  const Weights weights{
+      bytes.data(),      storage,         n, k, is_scaled ? scales.data() : nullptr, nullptr, 1, k,
+      Storage::kFloat32, palettes.data(), 3};
+  expect_sums(expected, [&](ThreadPool& pool, float* y) {
+    linear(pool, size.m, weights, {.a = x.data(), .c = y});
+  });
+}
+
+TEST(Linear, MatchesItsTwinWithPalettes) {
+  using enum Storage;
+  for (const Storage storage : {kUint1, kUint2, kUint3, kUint4, kUint6, kUint8}) {
+    for (const int64_t k : {15, 16, 17, 1025}) {
+      check_palettes({1, 9, k}, storage, k % 2 == 0);
+      check_palettes({7, 6, k}, storage, k % 2 == 1);
+    }
+  }
+}
+
 TEST(Linear, ReadsFloatWeights) {
   for (const Storage storage : {Storage::kFloat32, Storage::kFloat16}) {
     std::vector<float> values = {1, 2, 3, -4, 5, 0.5F};
@@ -187,7 +241,7 @@ TEST(Linear, ReadsFloatWeights) {
     const float bias[] = {0.25F, -1};
     std::vector<float> y(2);
     ThreadPool pool(1);
-    linear(pool, x, 1, {stored.data(), storage, 2, 3}, bias, y.data());
+    linear(pool, 1, {stored.data(), storage, 2, 3}, {.a = x, .c = y.data(), .bias = bias});
     EXPECT_EQ(y, (std::vector<float>{321.25F, 95}));
   }
 }
@@ -199,7 +253,7 @@ TEST(Linear, KeepsAnInfiniteActivationInfinite) {
   const float x[] = {kInfinity, 1};
   std::vector<float> y(2);
   ThreadPool pool(1);
-  linear(pool, x, 1, {nibbles, Storage::kInt4, 2, 2, &scale, nullptr, 2, 2}, nullptr, y.data());
+  linear(pool, 1, {nibbles, Storage::kInt4, 2, 2, &scale, nullptr, 2, 2}, {.a = x, .c = y.data()});
   EXPECT_EQ(y, (std::vector<float>{kInfinity, -kInfinity}));
 }
 
