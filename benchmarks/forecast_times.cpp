@@ -22,11 +22,12 @@ struct Field {
 
 constexpr auto kFields = std::to_array<Field>({
     {"phone_stream_share", &LatencyParameters::phone_stream_share},
-    {"phone_cache_mb", &LatencyParameters::phone_cache_mb},
+    {"prefetch_mb", &LatencyParameters::prefetch_mb},
     {"a14_call_ms", &LatencyParameters::a14_call_ms},
     {"pass_us", &LatencyParameters::pass_us},
     {"on_chip_bytes_per_kflop", &LatencyParameters::on_chip_bytes_per_kflop},
     {"shortest_sum", &LatencyParameters::shortest_sum},
+    {"fewest_positions", &LatencyParameters::fewest_positions},
     {"attention_passes", &LatencyParameters::attention_passes},
     {"exposed_share", &LatencyParameters::exposed_share},
 });
@@ -47,7 +48,7 @@ struct Case {
     if (!is_forced || result.ms_on(Unit::Cpu) == 0) {
       return result.ms;
     }
-    double total = LatencyModel(*target.chip, 0, parameters).dispatch_ms();
+    double total = LatencyModel(*target.chip, parameters).dispatch_ms();
     for (const OpForecast& op : result.ops) {
       total += op.ane_ms;
     }

@@ -24,15 +24,16 @@ from scripts.compressed_graphs import compress
 ROOT = Path(__file__).resolve().parent.parent
 Vector = NDArray[np.float64]
 
-FITTED = ("vision", "static-llama", "lm-head", "m5pro-coreml", "m6-coreml", "m4-coreml")
+FITTED = ("vision", "apple-cnn", "static-llama", "lm-head", "m5pro-coreml", "m6-coreml", "m4-coreml")
 # How strongly each parameter is drawn to a physically plausible value, which is 1 unless given.
 PULL = 0.002
 PLAUSIBLE = {
     "phone_stream_share": 0.85,
-    "phone_cache_mb": 10,
+    "prefetch_mb": 10,
     "a14_call_ms": 0.2,
     "on_chip_bytes_per_kflop": 20,
     "shortest_sum": 128,
+    "fewest_positions": 48,
     "attention_passes": 6,
     "exposed_share": 0.1,
 }

@@ -21,10 +21,7 @@ constexpr double kShortestShownMs = 0.01;
 class Forecaster {
  public:
   Forecaster(const Graph& graph, const Target& target, const LatencyParameters& parameters)
-      : graph_(graph),
-        target_(target),
-        weight_bytes_(weight_bytes(graph.function)),
-        model_(*target.chip, weight_bytes_, parameters) {}
+      : graph_(graph), target_(target), model_(*target.chip, parameters) {}
 
   Forecast run() && {
     measure_memory();
@@ -56,9 +53,9 @@ class Forecaster {
 
   const Graph& graph_;
   const Target& target_;
-  const double weight_bytes_;
   const LatencyModel model_;
   Forecast result_;
+  double fetched_ms_ = 0;
   /// For each op, the top-level loop or branch that it lies in.
   std::vector<const Op*> enclosing_;
 };
@@ -77,7 +74,7 @@ void Forecaster::measure_memory() {
   for (const ValueId id : graph_.function.body.outputs) {
     outputs += graph_.bytes(id);
   }
-  result_.weight_bytes = whole_bytes(weight_bytes_);
+  result_.weight_bytes = whole_bytes(weight_bytes(graph_.function));
   result_.input_bytes = whole_bytes(inputs);
   result_.state_bytes = whole_bytes(states);
   result_.output_bytes = whole_bytes(outputs);
@@ -91,7 +88,8 @@ void Forecaster::collect(const Block& block, const Op* outermost) {
     OpForecast& entry = result_.ops.emplace_back();
     entry.op = &op;
     entry.support = support_of(graph_, op, target_);
-    entry.ane_ms = model_.ane_ms(graph_, op);
+    entry.ane_ms = model_.ane_ms(graph_, op, fetched_ms_);
+    fetched_ms_ = entry.support.runs.value_or(false) ? fetched_ms_ : 0;
     entry.weight_bytes = whole_bytes(own_weight_bytes(graph_, op));
     enclosing_.push_back(outermost);
     for (const Block& nested : op.blocks) {

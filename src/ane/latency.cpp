@@ -82,16 +82,30 @@ bool is_fused(const Graph& graph, const Op& op) {
   return root && is_of_one && graph.uses.producer(*root) != nullptr;
 }
 
+/// For an `add` that a convolution can do on its way out, the other operand.
+std::optional<ValueId> shortcut_of(const Graph& graph, const Op& op) {
+  const auto follows_conv = [&](std::optional<ValueId> id) {
+    return id && graph.uses.users(*id).size() == 1 &&
+           graph.uses.producer(pointwise_root(graph, *id), "conv") != nullptr;
+  };
+  if (op.type != "add") {
+    return {};
+  }
+  if (follows_conv(op.input("x"))) {
+    return op.input("y");
+  }
+  return follows_conv(op.input("y")) ? op.input("x") : std::nullopt;
+}
+
 /// How many times `op` reads its input: for statistics, and then for the result.
 int passes_of(const Op& op) {
   return is_one_of(op, {"softmax", "layer_norm", "instance_norm"}) ? 3 : 1;
 }
 
-/// Whether `id` is held in 8 bits between two layers.
-bool is_quantized(const Graph& graph, ValueId id) {
-  const std::vector<const Op*>& users = graph.uses.users(id);
-  return graph.uses.producer(id, "dequantize") != nullptr ||
-         (users.size() == 1 && users[0]->type == "quantize");
+/// Whether `op` works on activations that are held in 8 bits between layers.
+bool is_quantized(const Graph& graph, const Op& op) {
+  const auto x = op.input("x");
+  return x && graph.uses.producer(*x, "dequantize") != nullptr;
 }
 
 /// Whether `op` can work on one tile of its input at a time.
@@ -148,58 +162,66 @@ double touched_bytes(const Graph& graph, const Op& op, ValueId id) {
 
 }  // namespace
 
-LatencyModel::LatencyModel(const Chip& chip, double weight_bytes,
-                           const LatencyParameters& parameters)
+LatencyModel::LatencyModel(const Chip& chip, const LatencyParameters& parameters)
     : chip_(chip),
       parameters_(parameters),
       stream_rate_(chip.memory_gbps * 1e6 * (chip.is_phone() ? parameters.phone_stream_share : 1)),
       on_chip_rate_(chip.ane_tflops * 1e6 * parameters.on_chip_bytes_per_kflop),
-      cpu_rate_(chip.memory_gbps * 1e6 * (chip.is_phone() ? kPhoneCpuShare : 1)),
-      cached_share_(
-          chip.is_phone()
-              ? std::min(parameters.phone_cache_mb * 1e6 / std::max(weight_bytes, 1.0), 1.0)
-              : 0) {}
+      cpu_rate_(chip.memory_gbps * 1e6 * (chip.is_phone() ? kPhoneCpuShare : 1)) {}
 
-double LatencyModel::activation_ms(const Graph& graph, const Op& op, ValueId id) const {
-  const double bytes = touched_bytes(graph, op, id) * (is_quantized(graph, id) ? 0.5 : 1);
-  return bytes / (is_on_chip(graph, id) ? on_chip_rate_ : stream_rate_);
+void LatencyModel::add_operand(Traffic& traffic, const Graph& graph, const Op& op, ValueId id,
+                               int passes) const {
+  const double touched = touched_bytes(graph, op, id);
+  if (graph.uses.is_constant(id)) {
+    // The first generation streams palettes as they are stored, but expands integers beforehand.
+    const bool is_expanded = chip_.generation == 13 && weight_format(graph, op).is_integer;
+    traffic.weights_ms +=
+        std::min(is_expanded ? touched : stored_bytes(graph, id), touched) / stream_rate_;
+    return;
+  }
+  add_activation(traffic, passes * touched * (is_quantized(graph, op) ? 0.5 : 1),
+                 is_on_chip(graph, id));
 }
 
-double LatencyModel::weight_ms(const Graph& graph, const Op& op, ValueId id) const {
-  // The first generation streams palettes as they are stored, but expands integers beforehand.
-  const bool is_expanded = chip_.generation == 13 && weight_format(graph, op).is_integer;
-  const double bytes = is_expanded ? graph.bytes(id) : stored_bytes(graph, id);
-  return std::min(bytes, touched_bytes(graph, op, id)) *
-         ((1 - cached_share_) / stream_rate_ + cached_share_ / on_chip_rate_);
+void LatencyModel::add_activation(Traffic& traffic, double bytes, bool stays_on_chip) const {
+  if (stays_on_chip) {
+    traffic.on_chip_ms += bytes / on_chip_rate_;
+  } else {
+    traffic.spilled_ms += bytes / stream_rate_;
+  }
 }
 
-double LatencyModel::traffic_ms(const Graph& graph, const Op& op) const {
-  double ms = 0;
-  for_each_operand(op, [&](ValueId id) {
-    ms += graph.uses.is_constant(id) ? weight_ms(graph, op, id)
-                                     : passes_of(op) * activation_ms(graph, op, id);
-  });
+LatencyModel::Traffic LatencyModel::traffic_of(const Graph& graph, const Op& op) const {
+  Traffic traffic;
+  if (const std::optional<ValueId> shortcut = shortcut_of(graph, op)) {
+    add_operand(traffic, graph, op, *shortcut, 1);
+    return traffic;
+  }
+  for_each_operand(op, [&](ValueId id) { add_operand(traffic, graph, op, id, passes_of(op)); });
   for (const ValueId id : op.outputs) {
-    ms += activation_ms(graph, op, id);
+    add_operand(traffic, graph, op, id, 1);
   }
   const double scores = 2 * attention_scores(graph, op);
-  return ms + parameters_.attention_passes * scores /
-                  (scores > kOnChipBytes ? stream_rate_ : on_chip_rate_);
+  add_activation(traffic, parameters_.attention_passes * scores, scores <= kOnChipBytes);
+  return traffic;
 }
 
 double LatencyModel::arithmetic_ms(const Graph& graph, const Op& op) const {
   if (op.type == "topk") {
     return Graph::product(graph.shape(op, "x")) * kTopkMsPerElement;
   }
-  // Results leave the multipliers at a fixed rate, so short sums cannot keep them busy.
-  const double length = graph.contraction(op);
-  double share = length > 0 ? std::min(length / parameters_.shortest_sum, 1.0) : 1;
-  const auto x = op.input("x");
-  if (x && chip_.generation >= 16 && is_quantized(graph, *x) &&
-      weight_format(graph, op).is_integer) {
-    share *= kInt8Speedup;
+  const bool is_narrow = is_quantized(graph, op);
+  const bool is_faster = is_narrow && chip_.generation >= 16 && weight_format(graph, op).is_integer;
+  double slowdown = is_faster ? 1 / kInt8Speedup : 1;
+  // Results leave the multipliers at a fixed rate in bytes, so short sums cannot keep them busy.
+  if (const double length = graph.contraction(op); length > 0) {
+    slowdown = std::max(slowdown, parameters_.shortest_sum * (is_narrow ? 0.5 : 1) / length);
   }
-  return product_flops(graph, op) / (chip_.ane_tflops * 1e9 * share);
+  double flops = product_flops(graph, op) * slowdown;
+  if (const std::optional<ValueId> weight = weight_of(graph, op)) {
+    flops = std::max(flops, 2 * graph.elements(*weight) * parameters_.fewest_positions);
+  }
+  return flops / (chip_.ane_tflops * 1e9);
 }
 
 double LatencyModel::palette_penalty_ms(const Graph& graph, const Op& op) const {
@@ -207,14 +229,20 @@ double LatencyModel::palette_penalty_ms(const Graph& graph, const Op& op) const 
   return group == 0 ? 0 : arithmetic_ms(graph, op) * std::max(kChannelsAtOnce / group - 1, 0.0);
 }
 
-double LatencyModel::ane_ms(const Graph& graph, const Op& op) const {
+double LatencyModel::ane_ms(const Graph& graph, const Op& op, double& fetched_ms) const {
   if (is_view(op) || is_fused(graph, op)) {
     return 0;
   }
   const double arithmetic = arithmetic_ms(graph, op) + palette_penalty_ms(graph, op);
-  const double traffic = traffic_ms(graph, op);
-  return passes_of(op) * parameters_.pass_us * 1e-3 + std::max(arithmetic, traffic) +
-         parameters_.exposed_share * std::min(arithmetic, traffic);
+  const Traffic traffic = traffic_of(graph, op);
+  const double ahead = std::min(fetched_ms, traffic.weights_ms);
+  const double memory = traffic.weights_ms - ahead + traffic.spilled_ms;
+  const double moving = memory + traffic.on_chip_ms;
+  const double ms = passes_of(op) * parameters_.pass_us * 1e-3 + std::max(arithmetic, moving) +
+                    parameters_.exposed_share * std::min(arithmetic, moving);
+  fetched_ms =
+      std::min(fetched_ms - ahead + ms - memory, parameters_.prefetch_mb * 1e6 / stream_rate_);
+  return ms;
 }
 
 double LatencyModel::dispatch_ms() const {

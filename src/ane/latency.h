@@ -9,32 +9,33 @@ namespace aneroid {
 /// scripts/fit_latency.py prints.
 struct LatencyParameters {
   /// The share of a phone's nominal memory bandwidth at which weights stream.
-  double phone_stream_share = 0.871;
-  /// How much of a model's weights a phone's system cache holds from one call to the next.
-  double phone_cache_mb = 14.9;
+  double phone_stream_share = 0.934;
+  /// How far the weights are fetched ahead while memory would otherwise be idle.
+  double prefetch_mb = 3.35;
   /// What each call takes besides on the A14, whose timings all have such a floor.
-  double a14_call_ms = 0.1;
+  double a14_call_ms = 0.0612;
   /// The fixed cost of one pass of the Neural Engine over its data.
-  double pass_us = 0.985;
+  double pass_us = 0.168;
   /// Activation bytes moved on chip per thousand operations of peak arithmetic.
-  double on_chip_bytes_per_kflop = 56.8;
+  double on_chip_bytes_per_kflop = 6.68;
   /// A product that sums fewer terms than this, as a depthwise convolution does, takes as long.
-  double shortest_sum = 362;
+  double shortest_sum = 352;
+  /// Each weight meets this many positions at once, so a layer with fewer takes as long.
+  double fewest_positions = 58.4;
   /// How many times fused attention moves its scores.
-  double attention_passes = 12.7;
+  double attention_passes = 12.6;
   /// The share of the shorter of an op's arithmetic and its traffic that the longer does not hide.
-  double exposed_share = 0.103;
+  double exposed_share = 0.141;
 };
 
 /// Times on one chip for warm, back-to-back calls, from the bytes moved and the arithmetic done.
 class LatencyModel {
  public:
-  /// `weight_bytes` are those of the whole program.
-  explicit LatencyModel(const Chip& chip, double weight_bytes = 0,
-                        const LatencyParameters& parameters = {});
+  explicit LatencyModel(const Chip& chip, const LatencyParameters& parameters = {});
 
   /// The time of `op` on the Neural Engine. It is 0 for an op that folds into its neighbour.
-  double ane_ms(const Graph& graph, const Op& op) const;
+  /// `fetched_ms` is the streaming of weights done ahead, which each op passes on to the next.
+  double ane_ms(const Graph& graph, const Op& op, double& fetched_ms) const;
   /// The part of that which is due to palettes that cover few channels.
   double palette_penalty_ms(const Graph& graph, const Op& op) const;
   double cpu_ms(const Graph& graph, const Op& op) const;
@@ -50,9 +51,17 @@ class LatencyModel {
   double host_kernel_ms(double bytes, double flops) const;
 
  private:
-  double activation_ms(const Graph& graph, const Op& op, ValueId id) const;
-  double weight_ms(const Graph& graph, const Op& op, ValueId id) const;
-  double traffic_ms(const Graph& graph, const Op& op) const;
+  /// The time to move what one op reads and writes.
+  struct Traffic {
+    double weights_ms = 0;
+    double spilled_ms = 0;
+    double on_chip_ms = 0;
+  };
+
+  void add_operand(Traffic& traffic, const Graph& graph, const Op& op, ValueId id,
+                   int passes) const;
+  void add_activation(Traffic& traffic, double bytes, bool stays_on_chip) const;
+  Traffic traffic_of(const Graph& graph, const Op& op) const;
   double arithmetic_ms(const Graph& graph, const Op& op) const;
 
   const Chip& chip_;
@@ -61,8 +70,6 @@ class LatencyModel {
   double stream_rate_;
   double on_chip_rate_;
   double cpu_rate_;
-  /// The share of the weights that comes from the system cache.
-  double cached_share_;
 };
 
 }  // namespace aneroid
