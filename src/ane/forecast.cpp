@@ -217,11 +217,13 @@ void Forecaster::time_segments() {
     segment.last = entry.op->index;
     segment.ms += entry.ms;
   }
+  double off_ane_ms = 0;
   for (Segment& segment : result_.segments) {
+    off_ane_ms += segment.unit == Unit::Ane ? 0 : segment.ms;
     segment.ms += segment.overhead_ms;
     result_.ms += segment.ms;
   }
-  const double spread = result_.ms_on(Unit::Ane) > result_.ms / 2 ? kSpread : kSpreadOffAne;
+  const double spread = off_ane_ms < result_.ms / 2 ? kSpread : kSpreadOffAne;
   result_.ms_low = result_.ms / spread;
   result_.ms_high = result_.ms * spread;
 }

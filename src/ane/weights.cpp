@@ -73,7 +73,8 @@ double own_weight_bytes(const Graph& graph, const Op& op) {
   double bytes = 0;
   for (const Argument& argument : op.inputs) {
     for (const ValueId id : argument.values) {
-      const bool is_own = graph.uses.is_constant(id) && graph.uses.users(id).at(0) == &op;
+      const bool is_own = is_float(graph.function[id].type.dtype) && graph.uses.is_constant(id) &&
+                          graph.uses.users(id).at(0) == &op;
       bytes += is_own ? stored_bytes(graph, id) : 0;
     }
   }

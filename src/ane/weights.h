@@ -7,7 +7,7 @@ namespace aneroid {
 /// The bytes that constant `id` takes in the file: of its compressed parts, if it is decoded.
 double stored_bytes(const Graph& graph, ValueId id);
 
-/// The stored bytes of the constants that `op` is the first to read.
+/// The stored bytes of the float constants that `op` is the first to read.
 double own_weight_bytes(const Graph& graph, const Op& op);
 
 /// The bytes of all of a function's constants, counting a shared blob once.
