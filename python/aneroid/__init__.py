@@ -8,23 +8,37 @@ from types import ModuleType
 
 from aneroid import _core
 from aneroid._checking import check, compare, explain, extract, inspect, mil_text
+from aneroid._compiling import compile, supported_ops  # noqa: A004
 from aneroid._core import Error
-from aneroid.reports import CheckReport, Comparison, Finding, InspectReport
+from aneroid._running import Session, fix, reduce, run, verify
+from aneroid.reports import CheckReport, Comparison, CompileReport, Finding, FixReport, InspectReport, Mismatch, ReduceReport, VerifyReport
 
 __version__ = _core.version
 
 __all__ = [
     "CheckReport",
     "Comparison",
+    "CompileReport",
     "Error",
     "Finding",
+    "FixReport",
     "InspectReport",
+    "Mismatch",
+    "ReduceReport",
+    "Session",
+    "VerifyReport",
     "check",
     "compare",
+    "compile",
     "explain",
     "extract",
+    "fix",
     "inspect",
     "mil_text",
+    "reduce",
+    "run",
+    "supported_ops",
+    "verify",
 ]
 
 

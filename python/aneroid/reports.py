@@ -4,7 +4,8 @@ import html
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from pathlib import Path
+from typing import Any, Generic, Self, TypeVar
 
 from aneroid import _core
 
@@ -124,3 +125,75 @@ class InspectReport(Report[_core.InspectReport]):
     def op_counts(self) -> dict[str, int]:
         """How often each type of op occurs, over all functions and nested blocks."""
         return dict(self.data["op_counts"])
+
+
+class Mismatch(_core.Error):  # noqa: N818 - The command calls it so too.
+    """A model that `fix` or `compile` made failed its check, so it was not written."""
+
+    def __init__(self, report: "Report[Any]") -> None:
+        super().__init__(repr(report))
+        self.report = report
+
+
+class _Written(Report[_Native]):
+    @property
+    def path(self) -> Path:
+        """The model that was written."""
+        return Path(self.data["output"])
+
+    @property
+    def repairs(self) -> list[str]:
+        """The rules whose repairs were applied."""
+        return [repair["rule"] for repair in self.data["repairs"] if repair["applied"]]
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What `check` still finds in it."""
+        return [_finding(record) for record in self.data["after"]["findings"]]
+
+    @property
+    def kernels(self) -> list[str]:
+        """The portable kernels that were added, which an app must link."""
+        return list(self.data["kernels"])
+
+    def require_written(self) -> Self:
+        """Raise `Mismatch` if the model failed its check."""
+        if not self.data["written"]:
+            raise Mismatch(self)
+        return self
+
+
+class FixReport(_Written[_core.FixReport]):
+    """The repairs, the runs that checked them, and the forecasts before and after."""
+
+    def html(self) -> str:
+        """Return the page that `--html` writes."""
+        return self._native.html()
+
+    def _repr_html_(self) -> str:
+        return framed(self.html())
+
+
+class CompileReport(_Written[_core.CompileReport]):
+    """How the compiled model compares with its source, and what stays in fp32."""
+
+
+class VerifyReport(Report[_core.VerifyReport]):
+    """How a model's outputs compare. It is true if they agree."""
+
+    @property
+    def ok(self) -> bool:
+        """Whether every output of every step agrees."""
+        return bool(self.data["agrees"])
+
+    @property
+    def cause(self) -> dict[str, Any] | None:
+        """On a mismatch, its `kind`, and the first wrong value in the `reference` and `model`."""
+        return dict(self.data["cause"]) if self.data["cause"] else None
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+class ReduceReport(Report[_core.ReduceReport]):
+    """How far a model was shrunk."""

@@ -19,6 +19,8 @@ Tensor borrow_tensor(const InputArray& array);
 /// A NumPy array with its own copy of the data. A dtype that NumPy lacks is widened.
 nb::object to_numpy(const Tensor& tensor);
 
+void bind_delegate(nb::module_& module);
+void bind_model_tasks(nb::module_& module);
 void bind_predictor(nb::module_& module);
 void bind_tasks(nb::module_& module);
 

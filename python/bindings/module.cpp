@@ -21,4 +21,6 @@ NB_MODULE(_core, module) {
 
   aneroid::python::bind_predictor(module);
   aneroid::python::bind_tasks(module);
+  aneroid::python::bind_model_tasks(module);
+  aneroid::python::bind_delegate(module);
 }

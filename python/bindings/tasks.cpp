@@ -5,7 +5,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "bindings/bindings.h"
+#include "bindings/reports.h"
 #include "report/check_report.h"
 #include "report/explain.h"
 #include "report/inspect_report.h"
@@ -17,14 +17,6 @@
 namespace aneroid::python {
 namespace {
 
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
-
-template <typename Report>
-nb::class_<Report> bind_report(nb::module_& module, const char* name) {
-  return nb::class_<Report>(module, name)
-      .def("json", [](const Report& report) { return to_json(report); })
-      .def("text", [](const Report& report) { return to_text(report); });
-}
 
 /// Kept whole, so that Python does not copy the reports into a list.
 struct Reports : std::vector<CheckReport> {};

@@ -27,7 +27,7 @@ void add_system(CLI::App& command, std::string& os, std::string& units) {
   command.add_option("--units", units, "all, cpu_and_ne, cpu_and_gpu or cpu_only")->type_name("NAME");
 }
 
-[[maybe_unused]] void add_target(CLI::App& command, TargetNames& target) {
+void add_target(CLI::App& command, TargetNames& target) {
   command.add_option("--device", target.device, kDeviceHelp)->type_name("NAME");
   add_system(command, target.os, target.units);
 }
@@ -66,6 +66,86 @@ void add_check(CLI::App& app, Arguments& given) {
   command.callback([&] { given.model = join(given.check.models); });
 }
 
+void add_output(CLI::App& command, Arguments& given, const char* help) {
+  command.add_option("-o,--output", given.output, help)->required()->type_name("OUT");
+}
+
+/// What every command that runs a model takes.
+void add_running(CLI::App& command, Arguments& given, const char* inputs_help) {
+  command.add_option("--inputs", given.inputs, inputs_help)->type_name("IN.npz");
+  command.add_option("--method", given.method, "A method or function (forward, or the default)")->type_name("NAME");
+  command.add_option("--data", given.data, "The external tensors of a .pte")->type_name("FILE.ptd");
+}
+
+void add_judging(CLI::App& command, Arguments& given) {
+  command.add_option("--tolerance", given.tolerance, "As a share of the largest value (0.01)")->type_name("T");
+  add_choice(command, "--format", given.format, {"text", "json"}, "The form of the report");
+}
+
+void add_arithmetic(CLI::App& command, Arguments& given) {
+  add_choice(command, "--numerics", given.numerics, {"declared", "fp32", "ane"}, "The arithmetic");
+  command.add_option("--threads", given.threads, "By default, one for each core")->type_name("N")->check(CLI::Range(1, 1024).description(""));
+  add_target(command, given.target);
+}
+
+void add_fix(CLI::App& app, Arguments& given) {
+  CLI::App& command = add_command(app, "fix", "Repair what check finds, and test the result",
+                                  {"fix model.pte -o fixed.pte", "fix model.pte -o fixed.pte --inputs step0.npz step1.npz", "fix Model.mlpackage -o Fixed.mlpackage --allow interface,lossy"});
+  add_model(command, given);
+  add_output(command, given, "A .pte for a .pte, and else a .mlpackage");
+  add_running(command, given, "Steps to test on (generated ones)");
+  command.add_option("--allow", given.allow, "Repairs that change the call or the weights")->type_name("interface,lossy")->delimiter(',');
+  command.add_option("--only", given.only, "Repair only these rules")->type_name("RULE")->delimiter(',');
+  command.add_option("--weights", given.weights, "What lossy repairs requantise to (int8)")->type_name("int8|int4");
+  command.add_option("--html", given.html, "Also write a page with before and after")->type_name("FILE");
+  add_target(command, given.target);
+  add_judging(command, given);
+}
+
+void add_compile(CLI::App& app, Arguments& given) {
+  CLI::App& command = add_command(app, "compile", "Compile torch.export programs to Core ML",
+                                  {"compile model.pt2 -o model.pte --inputs example.npz", "compile model.pt2 -o Model.mlpackage --os ios17 --weights int8",
+                                   "compile prefill.pt2 decode.pt2 -o model.pte --weights int4"});
+  command.add_option("MODEL", given.sources, "A .pt2, or METHOD=FILE.pt2; several share weights")->required()->type_name("");
+  add_output(command, given, "A .pte or a .mlpackage");
+  command.add_option("--inputs", given.inputs, "Steps to choose precision by and to test on")->type_name("IN.npz");
+  add_choice(command, "--precision", given.precision, {"fp16", "fp32"}, "Of floats");
+  command.add_option("--weights", given.weights, "int8, int4, int4-g32, palette4 and the like")->type_name("SCHEME");
+  command.add_option("--shapes", given.shapes, "The only shapes of a dynamic input")->type_name("x=1x8,4x8")->allow_extra_args(false);
+  add_target(command, given.target);
+  add_judging(command, given);
+}
+
+void add_run(CLI::App& app, Arguments& given) {
+  CLI::App& command = add_command(app, "run", "Run a model on this machine", {"run model.pte --inputs in.npz --outputs out.npz", "run model.pte --inputs a.npz b.npz --outputs x.npz y.npz --numerics fp32"});
+  add_model(command, given);
+  add_running(command, given, "One file for each step, with state kept");
+  command.add_option("--outputs", given.outputs, "One file for each step")->required()->type_name("OUT.npz");
+  add_arithmetic(command, given);
+}
+
+void add_verify(CLI::App& app, Arguments& given) {
+  CLI::App& command = add_command(app, "verify", "Compare a model's outputs, and find the op that is wrong",
+                                  {"verify model.pte --against model.pt2", "verify model.pte --inputs in.npz --expect out.npz"});
+  add_model(command, given);
+  add_running(command, given, "One file for each step (generated ones)");
+  command.add_option("--expect", given.outputs, "The right outputs of each step")->type_name("OUT.npz");
+  command.add_option("--against", given.against, "A model that gives them, or the .pt2")->type_name("OTHER");
+  add_arithmetic(command, given);
+  add_judging(command, given);
+}
+
+void add_reduce(CLI::App& app, Arguments& given) {
+  CLI::App& command = add_command(app, "reduce", "Shrink a model while a command still fails on it",
+                                  {"reduce Model.mlpackage -o Small.mlpackage -- python load.py", "reduce model.pte -o small.pte --random-weights -- ./runner --model {}"});
+  add_model(command, given);
+  command.add_option("COMMAND", given.failing_command, "After --. The model's path replaces {}, or is last")->required()->type_name("");
+  add_output(command, given, "A .pte for a .pte, and else a .mlpackage");
+  command.add_option("--timeout", given.timeout, "For each try (600)")->type_name("SECONDS");
+  command.add_flag("--random-weights", given.random_weights, "Replace the weights that are left");
+  add_choice(command, "--format", given.format, {"text", "json"}, "The form of the report");
+}
+
 void add_inspect(CLI::App& app, Arguments& given) {
   CLI::App& command = add_command(app, "inspect", "Show a model's methods, functions and ops", {"inspect model.pte", "inspect Model.mlpackage --format mil"});
   add_model(command, given);
@@ -100,7 +180,7 @@ std::optional<Arguments> parse_arguments(int argc, char** argv) {
   CLI::App app("Checks, repairs, compiles, runs and verifies Core ML programs, on any machine.", "aneroid");
   app.set_version_flag("--version", "aneroid " ANEROID_VERSION);
   app.require_subcommand(1);
-  for (const auto add : {add_check, add_inspect, add_extract, add_explain}) {
+  for (const auto add : {add_check, add_fix, add_compile, add_run, add_verify, add_inspect, add_extract, add_reduce, add_explain}) {
     add(app, given);
   }
   app.footer("Start with `aneroid check MODEL`. `aneroid COMMAND --help` has examples.\n"

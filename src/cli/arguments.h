@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "tasks/agreement.h"
 #include "tasks/check_request.h"
 
 namespace aneroid::cli {
@@ -20,6 +21,26 @@ struct Arguments {
   CheckRequest check;
 
   std::string rule;
+
+  TargetNames target;
+  std::vector<std::string> sources;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::string against;
+  std::string method;
+  std::string numerics = "declared";
+  int threads = 0;
+  double tolerance = kDefaultTolerance;
+
+  std::vector<std::string> allow;
+  std::vector<std::string> only;
+  std::string precision = "fp16";
+  std::string weights;
+  std::vector<std::string> shapes;
+
+  std::vector<std::string> failing_command;
+  double timeout = 600;
+  bool random_weights = false;
 };
 
 /// Nothing if the user asked for help or the version, which is then printed. Throws an Error for

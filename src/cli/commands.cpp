@@ -1,10 +1,14 @@
 #include "cli/commands.h"
 
 #include <algorithm>
+#include <charconv>
+#include <csignal>
 #include <cstdio>
 #include <map>
 
+#include "cli/status_line.h"
 #include "report/check_report.h"
+#include "report/task_reports.h"
 #include "report/explain.h"
 #include "report/inspect_report.h"
 #include "support/error.h"
@@ -49,6 +53,106 @@ ExitCode check_command(const Arguments& given) {
   return std::ranges::all_of(reports, &CheckReport::passes) ? kFine : kFound;
 }
 
+/// Throws an Error if writing one of `outputs` would change a file that the command reads, or another.
+void require_apart(std::vector<std::string> outputs, const Arguments& given) {
+  std::vector<std::string> taken = {given.model};
+  for (const std::vector<std::string>* files : {&given.inputs, &given.data}) {
+    std::ranges::copy(*files, std::back_inserter(taken));
+  }
+  std::erase(outputs, "");
+  for (const std::string& output : outputs) {
+    for (const std::string& other : taken) {
+      require(other.empty() || !overlap(output, other), "{}: writing it would change {}", output, other);
+    }
+    taken.push_back(output);
+  }
+}
+
+/// Calls `task` with a Progress that shows on the terminal until it returns.
+template <typename Task>
+auto with_status(Task task) {
+  StatusLine status;
+  return task(status.progress());
+}
+
+RunOptions run_options(const Arguments& given) {
+  options_for(given.target);  // Throws for a name that is not known, though only some runs use it.
+  return {given.method, numerics_named(given.numerics), given.threads, given.target};
+}
+
+ExitCode fix_command(const Arguments& given) {
+  require_apart({given.output, given.html}, given);
+  const FixReport report = with_status([&](const Progress& progress) {
+    return fix(open(given), given.output, {given.target, read_steps(paths(given.inputs)), given.method, given.allow, given.only, given.weights.empty() ? "int8" : given.weights, given.tolerance, progress});
+  });
+  print_report(report, given);
+  if (!given.html.empty()) {
+    write_file(given.html, Content(to_html(report)));
+  }
+  return report.is_written() ? kFine : kFound;
+}
+
+/// From arguments such as "x=1x8,4x8".
+std::map<std::string, std::vector<Shape>> parse_shapes(const std::vector<std::string>& arguments) {
+  std::map<std::string, std::vector<Shape>> shapes;
+  for (const std::string& argument : arguments) {
+    const std::vector<std::string_view> sides = split(argument, '=');
+    require(sides.size() == 2, "--shapes takes a name and shapes, as in x=1x8,4x8, not `{}`", argument);
+    for (const std::string_view listed : split(sides[1], ',')) {
+      Shape& shape = shapes[std::string(sides[0])].emplace_back();
+      for (const std::string_view size : split(listed, 'x')) {
+        const auto [end, error] = std::from_chars(size.data(), size.data() + size.size(), shape.emplace_back());
+        require(error == std::errc() && end == size.data() + size.size() && shape.back() > 0, "--shapes: `{}` is not a size", size);
+      }
+    }
+  }
+  return shapes;
+}
+
+ExitCode compile_command(const Arguments& given) {
+  require_apart({given.output}, given);
+  const CompileReport report = with_status([&](const Progress& progress) {
+    std::vector<Source> sources = open_sources(given.sources);
+    distribute_inputs(sources, read_steps(paths(given.inputs)));
+    return compile(sources, given.output, {given.target, given.precision, given.weights, parse_shapes(given.shapes), given.tolerance, progress});
+  });
+  print_report(report, given);
+  return report.is_written() ? kFine : kFound;
+}
+
+ExitCode run_model_command(const Arguments& given) {
+  require_apart(given.outputs, given);
+  require(given.inputs.empty() || given.inputs.size() == given.outputs.size(), "give one file to --outputs for each of the {} given to --inputs", given.inputs.size());
+  const std::vector<Outputs> outputs = with_status([&](const Progress& progress) {
+    progress("running");
+    const Model model = open(given);
+    return run(model, given.inputs.empty() ? Steps(given.outputs.size(), {"--inputs"}) : read_steps(paths(given.inputs)), run_options(given));
+  });
+  write_outputs(outputs, paths(given.outputs));
+  return kFine;
+}
+
+ExitCode verify_command(const Arguments& given) {
+  const VerifyReport report = with_status([&](const Progress& progress) {
+    const Model model = open(given);
+    const std::optional<Model> reference = given.against.empty() ? std::nullopt : std::optional(open_model(given.against));
+    return verify(model, {read_steps(paths(given.inputs)), read_steps(paths(given.outputs)), reference ? &*reference : nullptr, given.tolerance, run_options(given), progress});
+  });
+  print_report(report, given);
+  return report.agrees() ? kFine : kFound;
+}
+
+ExitCode reduce_command(const Arguments& given) {
+  static volatile std::sig_atomic_t is_interrupted = 0;
+  for (const int number : {SIGINT, SIGTERM}) {
+    std::signal(number, [](int) { is_interrupted = 1; });
+  }
+  print_report(with_status([&](const Progress& progress) {
+    return reduce(open(given), given.output, {given.failing_command, given.timeout, given.random_weights, [] { return is_interrupted != 0; }, progress});
+  }), given);
+  return kFine;
+}
+
 ExitCode inspect_command(const Arguments& given) {
   if (given.format == "mil") {
     print(printable(mil_listing(open(given))));
@@ -75,6 +179,11 @@ ExitCode explain_command(const Arguments& given) {
 ExitCode run_command(const Arguments& given) {
   const std::map<std::string_view, ExitCode (*)(const Arguments&)> commands = {
       {"check", check_command},
+      {"fix", fix_command},
+      {"compile", compile_command},
+      {"run", run_model_command},
+      {"verify", verify_command},
+      {"reduce", reduce_command},
       {"inspect", inspect_command},
       {"extract", extract_command},
       {"explain", explain_command},

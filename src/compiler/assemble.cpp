@@ -18,7 +18,7 @@ using Dynamism = HostTensor::Dynamism;
 std::vector<Shape> output_bounds(const LoweredProgram& program) {
   Function largest = program.function;
   for (const Port& port : program.inputs) {
-    if (port.input >= 0 && port.host.tensor.dynamism != Dynamism::Static) {
+    if (port.input >= 0 && port.host.tensor.dynamism != Dynamism::Static && is_static(port.host.tensor.shape)) {
       std::ranges::find(largest.signature.inputs, largest[largest.inputs[port.input]].name, &Feature::name)->shape = port.host.tensor.shape;
     }
   }
@@ -47,7 +47,6 @@ class MethodAssembly {
     method.containers = program_.containers;
     method.arena_sizes = {0, 0};
     for (const Port& port : program_.inputs) {
-      require(is_source_ || is_static(port.host.tensor.shape), "`{}` has a size with no upper bound, which ExecuTorch needs to plan memory; export it with Dim(max=...)", port.name);
       method.inputs.push_back(declare(port));
       pass(port, method.inputs.back());
     }
@@ -73,14 +72,20 @@ class MethodAssembly {
     }
     Shape& shape = value.tensor.shape;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
-      if (is_source_) {
+      if (is_source_ || (shape[axis] == kUnknown && port.input >= 0)) {
         shape[axis] = port.example_shape[axis] == kUnknown ? 1 : port.example_shape[axis];
       } else if (shape[axis] == kUnknown) {
         shape[axis] = port.output < 0 ? 0 : bounds_.at(port.output).at(axis);
       }
     }
     value.tensor.extra = HostTensor::Extra{port.name};
-    return is_source_ ? editor_.add(value) : editor_.add_tensor(value.tensor.type(), value.tensor.dynamism);
+    // Without bounds, the host only serves to run the program here, and plans nothing that varies.
+    const bool is_unplanned = is_source_ || (value.tensor.dynamism != Dynamism::Static && !is_bounded());
+    return is_unplanned ? editor_.add(value) : editor_.add_tensor(value.tensor.type(), value.tensor.dynamism);
+  }
+
+  bool is_bounded() const {
+    return std::ranges::all_of(program_.inputs, [](const Port& port) { return is_static(port.host.tensor.shape); });
   }
 
   bool is_refused(DType dtype) const {

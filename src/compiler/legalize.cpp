@@ -143,7 +143,7 @@ class Legalizing {
     // Before iOS 18, a function needs an input.
     const bool keeps_first = function.opset() < Opset::Ios18 && !function.inputs.empty();
     const ValueId first = keeps_first ? function.inputs[0] : ValueId{-1};
-    std::erase_if(function.inputs, [&](ValueId id) { return uses.users(id).empty() && id != first; });
+    std::erase_if(function.inputs, [&](ValueId id) { return uses.users(id).empty() && id != first && !options_.keeps_arguments; });
     for (std::vector<Port>* ports : {&result_.inputs, &result_.buffers}) {
       for (Port& port : *ports) {
         const auto found = inputs_.contains(&port) ? std::ranges::find(function.inputs, inputs_[&port]) : function.inputs.end();
@@ -153,6 +153,7 @@ class Legalizing {
   }
 
   void make_flexible(Feature& feature, const Port& port) const {
+    require(!options_.needs_bounds || is_static(port.host.tensor.shape), "`{}` has a size with no upper bound, which ExecuTorch needs to plan memory; export it with Dim(max=...)", port.name);
     feature.shape = port.example_shape;
     if (const auto listed = options_.enumerated_shapes.find(port.name); listed != options_.enumerated_shapes.end()) {
       const Feature ranged{.shape = feature.shape, .ranges = port.ranges};

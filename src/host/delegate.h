@@ -23,6 +23,7 @@ class CoreMlDelegate {
 
   /// How many of `arguments` are inputs. Throws a ModelFault if their number is wrong.
   size_t count_inputs(size_t arguments) const;
+  const std::string& input_name(size_t index) const { return binding_.inputs.at(index); }
   /// Throws a ModelFault for a dtype that the delegate refuses.
   void check_dtype(size_t argument, DType dtype) const;
 

@@ -45,25 +45,30 @@ struct Executor::Kernel {
   Session session;
 };
 
-void require_runnable(const Method& method) {
+std::string lacking_for(const Method& method, const Instruction& instruction) {
+  if (instruction.kind == Instruction::Kind::Kernel && !lower::knows_kernel(instruction)) {
+    return "the kernel " + instruction.kernel_name();
+  }
+  const bool is_foreign = instruction.kind == Instruction::Kind::Delegate && !method.delegates[instruction.target].is_core_ml();
+  return is_foreign ? "the backend " + method.delegates[instruction.target].backend : "";
+}
+
+std::string lacking_for(const Method& method) {
   std::set<std::string> lacking;
   for (const Instruction& instruction : method.instructions) {
-    if (instruction.kind == Instruction::Kind::Kernel && !lower::knows_kernel(instruction)) {
-      lacking.insert("the kernel " + instruction.kernel_name());
-    } else if (instruction.kind == Instruction::Kind::Delegate && !method.delegates[instruction.target].is_core_ml()) {
-      lacking.insert("the backend " + method.delegates[instruction.target].backend);
-    }
+    lacking.insert(lacking_for(method, instruction));
   }
-  if (!lacking.empty()) {
-    throw CannotRun(fmt::format("the method `{}` needs {}, which Aneroid lacks. ExecuTorch can run it after aneroid.executorch.enable()", method.name, join(lacking)));
-  }
+  lacking.erase("");
+  return join(lacking);
 }
 
 Executor::Executor(const Model& model, const Method& method, ExecutorOptions options)
     : model_(model), method_(method), options_(std::move(options)), memory_(method, options_.filler),
       delegates_(method.delegates.size()), kernels_(method.instructions.size()) {
-  require_runnable(method);
-  options_.pool = options_.pool ? options_.pool : std::make_shared<ThreadPool>(0);
+  require(options_.stand_in || lacking_for(method).empty(), "the method `{}` needs {}, which Aneroid lacks. ExecuTorch can run it after aneroid.executorch.enable()", method.name, lacking_for(method));
+  if (!options_.session.pool) {
+    options_.session.pool = std::make_shared<ThreadPool>(options_.session.threads);
+  }
 }
 
 Executor::~Executor() = default;
@@ -98,7 +103,9 @@ std::vector<Tensor> Executor::run(const std::vector<std::optional<Tensor>>& inpu
 
 int Executor::step(int index) {
   const Instruction& instruction = method_.instructions[index];
-  if (instruction.kind == Instruction::Kind::Kernel) {
+  if (options_.stand_in && !lacking_for(method_, instruction).empty()) {
+    options_.stand_in(instruction, memory_);
+  } else if (instruction.kind == Instruction::Kind::Kernel) {
     call_kernel(index);
   } else if (instruction.kind == Instruction::Kind::Delegate) {
     call_delegate(index);
@@ -111,13 +118,17 @@ int Executor::step(int index) {
   return index + 1;
 }
 
+void Executor::observe(const Function* function, const std::string& name, const Tensor& value) const {
+  if (options_.observer) {
+    options_.observer(function, name, value);
+  }
+}
+
 CoreMlDelegate& Executor::loaded(int delegate) {
   if (!delegates_[delegate]) {
     const Delegate& entry = method_.delegates[delegate];
     const Program& program = model_.programs.at(entry.program);
-    SessionOptions options = options_.session_for && program.is_ml_program() ? options_.session_for(program.function(entry.function)) : SessionOptions();
-    options.pool = options_.pool;
-    delegates_[delegate] = std::make_unique<CoreMlDelegate>(program, entry.function, model_.host->payloads.at(entry.program).binding(method_.name), options);
+    delegates_[delegate] = std::make_unique<CoreMlDelegate>(program, entry.function, model_.host->payloads.at(entry.program).binding(method_.name), options_.session);
   }
   return *delegates_[delegate];
 }
@@ -126,6 +137,9 @@ void Executor::call_delegate(int index) {
   const std::vector<int>& arguments = method_.instructions[index].arguments;
   CoreMlDelegate& delegate = loaded(method_.instructions[index].target);
   const size_t count = delegate.count_inputs(arguments.size());
+  const Delegate& entry = method_.delegates[method_.instructions[index].target];
+  const Program& program = model_.programs[entry.program];
+  const Function* function = program.is_ml_program() ? &program.function(entry.function) : nullptr;
   std::vector<Tensor> inputs;
   for (size_t i = 0; i < arguments.size(); ++i) {
     const HostValue& value = memory_.values()[arguments[i]];
@@ -137,10 +151,8 @@ void Executor::call_delegate(int index) {
     }
     if (i < count) {
       inputs.push_back(memory_.read(arguments[i]));
+      observe(function, delegate.input_name(i), inputs.back());
     }
-  }
-  if (options_.on_delegate_call) {
-    options_.on_delegate_call(index, inputs);
   }
   const std::vector<Tensor> outputs = delegate.execute(inputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -157,14 +169,16 @@ void Executor::call_kernel(int index) {
   const Instruction& instruction = method_.instructions[index];
   std::unique_ptr<Kernel>& kernel = kernels_[index];
   if (std::string now = fingerprint(instruction, memory_.values()); !kernel || kernel->fingerprint != now) {
-    kernel = std::make_unique<Kernel>(std::move(now), lower::lower_kernel(instruction, memory_.values()), SessionOptions{.pool = options_.pool});
+    kernel = std::make_unique<Kernel>(std::move(now), lower::lower_kernel(instruction, memory_.values()), SessionOptions{.pool = options_.session.pool});
   }
   std::vector<Tensor> inputs;
   for (const int input : kernel->lowered.inputs) {
     inputs.push_back(memory_.read(input));
+    observe(nullptr, instruction.kernel, inputs.back());
   }
   const Results results = kernel->session.run(std::move(inputs));
   for (size_t i = 0; i < results.size(); ++i) {
+    observe(nullptr, instruction.kernel, std::get<Tensor>(results[i]));
     memory_.write(kernel->lowered.outputs[i], std::get<Tensor>(results[i]));
   }
 }

@@ -10,24 +10,22 @@
 
 namespace aneroid {
 
-/// The method holds something that only a device build of ExecuTorch can run.
-class CannotRun : public Error {
- public:
-  using Error::Error;
-};
-
 struct ExecutorOptions {
-  /// How to run each Core ML function. Null means the defaults.
-  std::function<SessionOptions(const Function&)> session_for;
-  std::shared_ptr<ThreadPool> pool;
+  /// How to run each Core ML function.
+  SessionOptions session;
   /// What memory holds before it is first written.
   uint8_t filler = 0;
-  /// Sees the inputs of each Core ML call, by the index of its instruction.
-  std::function<void(int, const std::vector<Tensor>&)> on_delegate_call;
+  /// Sees each input of a Core ML function, by name; and with no function, each tensor that a kernel
+  /// reads or writes, by the kernel's name.
+  std::function<void(const Function*, const std::string&, const Tensor&)> observer;
+  /// Does the work of each instruction that Aneroid cannot run. If null, such a method is refused.
+  std::function<void(const Instruction&, MethodMemory&)> stand_in;
 };
 
-/// Throws a CannotRun that lists the other backends and unknown kernels in `method`, if any.
-void require_runnable(const Method& method);
+/// What `instruction` needs that Aneroid lacks, such as "the backend XnnpackBackend"; else empty.
+std::string lacking_for(const Method& method, const Instruction& instruction);
+/// The same for a whole method, as a list.
+std::string lacking_for(const Method& method);
 
 /// Runs a method of a .pte as ExecuTorch would, keeping buffers and Core ML state between calls.
 /// Portable kernels run through their lowerings to MIL.
@@ -41,8 +39,6 @@ class Executor {
   /// the outputs that the PyTorch module has, but for None and strings.
   std::vector<Tensor> run(const std::vector<std::optional<Tensor>>& inputs);
 
-  const MethodMemory& memory() const { return memory_; }
-
  private:
   struct Kernel;
 
@@ -50,6 +46,7 @@ class Executor {
   int step(int index);
   void call_delegate(int index);
   void call_kernel(int index);
+  void observe(const Function* function, const std::string& name, const Tensor& value) const;
   CoreMlDelegate& loaded(int delegate);
 
   const Model& model_;

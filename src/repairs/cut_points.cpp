@@ -7,6 +7,7 @@
 
 #include "ane/weights.h"
 #include "repairs/boundary.h"
+#include "rewrite/excerpt.h"
 
 namespace aneroid::repairs {
 namespace {
@@ -48,13 +49,6 @@ std::vector<double> weights_before(const Graph& graph) {
     }
   }
   return totals;
-}
-
-/// How a value passes between programs, whose arguments are fp16, fp32 or int32, of rank 1 or more.
-Type passed_type(const Function& function, const Type& type) {
-  const DType half = function.opset() >= Opset::Ios16 ? DType::F16 : DType::F32;
-  const DType dtype = is_integer(type.dtype) ? DType::I32 : (type.dtype == DType::F32 ? DType::F32 : half);
-  return {dtype, type.shape.empty() ? Shape{1} : type.shape};
 }
 
 class Cutter {

@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "repairs/repair.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "tasks/modules.h"
@@ -168,6 +169,9 @@ CheckReport check(const Model& model, const CheckOptions& options) {
     diagnose_options.silenced.emplace_back(rule_named(id).id);
   }
   Diagnosis diagnosis = with_context(model.path, [&] { return diagnose(model, diagnose_options); });
+  for (Finding& finding : diagnosis.findings) {
+    finding.repair = model.format == "pt2" ? std::nullopt : repair_grade(model, finding);
+  }
   CheckReport report{.path = model.path,
                      .format = model.format,
                      .chip = diagnose_options.chip,

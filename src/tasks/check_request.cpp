@@ -5,6 +5,7 @@
 #include "formats/json.h"
 #include "support/text.h"
 #include "tasks/baseline.h"
+#include "tasks/compile.h"
 #include "tasks/open.h"
 #include "tasks/source.h"
 
@@ -140,7 +141,8 @@ std::vector<CheckReport> check_all(CheckRequest request) {
       if (!plans.empty()) {
         with_context(request.plan, [&] { add_plans(options, plans, model); });
       }
-      reports.push_back(check(model, options));
+      // A PyTorch program is judged as `compile` would write it.
+      reports.push_back(check(model.source ? compile_unchecked(model, options.target) : model, options));
     }
   }
   apply_baseline(request, reports);

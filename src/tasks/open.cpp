@@ -1,5 +1,6 @@
 #include "tasks/open.h"
 
+#include "compiler/assemble.h"
 #include "formats/read.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -8,10 +9,24 @@ namespace aneroid {
 
 Model open_model(const Path& path, const std::vector<Path>& data) {
   Model model = read_model(path);
+  if (model.source) {
+    model = source_model(model.source, model.path);
+  }
   for (const Path& file : data) {
     attach_data(model, file);
   }
   return model;
+}
+
+Model source_model(std::shared_ptr<const torch::ExportedProgram> program, const std::string& path) {
+  Model model = with_context(path, [&] { return compiler::assemble_source({{"forward", lower::lower_program(*program)}}); });
+  model.path = path;
+  model.source = std::move(program);
+  return model;
+}
+
+void require_separate(const Path& output, const Model& input) {
+  require(!overlap(output, input.path), "{}: writing it would change the input {}", output.string(), input.path);
 }
 
 void require_program(const Model& model) {

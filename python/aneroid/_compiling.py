@@ -1,0 +1,55 @@
+"""Compiles PyTorch programs to Core ML."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any, Literal
+
+from aneroid import _arrays, _core
+from aneroid._checking import PathName
+from aneroid.reports import CompileReport
+
+
+def _source(method: str, model: Any, inputs: Any, dynamic_shapes: Any) -> _core.Source:
+    if isinstance(model, str | PathLike):
+        return _core.Source(method, _core.read_program(model), _arrays.steps(inputs))
+    from aneroid import _torch  # noqa: PLC0415 - PyTorch is optional.
+
+    program = _torch.exported(model, _arrays.each_step(inputs), dynamic_shapes)
+    flat = None if inputs is None else _torch.flat_inputs(program, inputs, None)
+    return _core.Source(method, _torch.load(program), _arrays.steps(flat))
+
+
+def compile(  # noqa: A001 - It is called as aneroid.compile.
+    model: Any,
+    example_inputs: Any = None,
+    output: PathName = "model.pte",
+    *,
+    precision: Literal["fp16", "fp32"] = "fp16",
+    weights: str = "",
+    tolerance: float = 0.01,
+    dynamic_shapes: Any = None,
+    enumerated_shapes: Mapping[str, Sequence[Sequence[int]]] | None = None,
+    device: str = "",
+    os: str = "",
+    units: str = "",
+) -> CompileReport:
+    """Compile a module, an `ExportedProgram` or a .pt2 file to a .pte or a .mlpackage.
+
+    `example_inputs` is a tuple of arguments, or a list of them for successive steps. The result is
+    run on them, and `Mismatch` is raised, with nothing written, if it disagrees with the source.
+    A mapping of models by name, with one of their inputs, gives methods that share weights.
+    `dynamic_shapes` goes to `torch.export.export`, for a module.
+    """
+    if isinstance(model, Mapping):
+        inputs, shapes = example_inputs or {}, dynamic_shapes or {}
+        sources = [_source(k, v, inputs.get(k), shapes.get(k)) for k, v in model.items()]
+    else:
+        sources = [_source("forward", model, example_inputs, dynamic_shapes)]
+    target = _core.Target(device, os, units)
+    options = _core.CompileOptions(target, precision, weights, enumerated_shapes or {}, tolerance)
+    return CompileReport(_core.compile(sources, output, options)).require_written()
+
+
+def supported_ops() -> list[str]:
+    """Return the PyTorch ops that compile. Their in-place and `_copy` forms do too."""
+    return [name for name in _core.lowered_ops() if not name.startswith(("python", "executorch"))]

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <nanobind/stl/string.h>
+
+#include "bindings/bindings.h"
+
+namespace aneroid::python {
+
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+template <typename Report>
+nb::class_<Report> bind_report(nb::module_& module, const char* name) {
+  return nb::class_<Report>(module, name)
+      .def("json", [](const Report& report) { return to_json(report); })
+      .def("text", [](const Report& report) { return to_text(report); });
+}
+
+}  // namespace aneroid::python

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "repairs/treatment.h"
+#include "tasks/gate.h"
+
+namespace aneroid {
+
+struct FixOptions {
+  TargetNames target;
+  /// For `method`. Any other method is checked on generated inputs, as this one is if there are none.
+  Steps inputs;
+  std::string method;
+  /// "interface", "lossy" or both.
+  std::vector<std::string> allow;
+  /// The rules to repair; all if empty.
+  std::vector<std::string> only;
+  /// What lossy repairs requantise to: "int8" or "int4".
+  std::string weights = "int8";
+  double tolerance = kDefaultTolerance;
+  Progress progress;
+};
+
+struct FixReport {
+  std::string output;
+  std::vector<Treatment> treatments;
+  std::vector<GateResult> gates;
+  double tolerance = 0;
+  CheckReport before;
+  /// Of what was written, or would have been.
+  CheckReport after;
+  /// The portable kernels that the app must now link.
+  std::vector<std::string> new_kernels;
+  /// How to call the model, if that has changed.
+  std::vector<std::string> new_interface;
+
+  /// False if the repaired model failed its check, in which case nothing was written.
+  bool is_written() const;
+};
+
+/// Repairs what `check` finds, writes the result beside `output`, reads it back and runs it next to
+/// the original. Only if they agree does it become `output`.
+FixReport fix(const Model& model, const Path& output, const FixOptions& options = {});
+
+}  // namespace aneroid

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "ir/model.h"
+
+namespace aneroid {
+
+/// A model written beside where it is to go, so that it can be read back and checked first. Unless it
+/// is committed, nothing is left.
+class StagedOutput {
+ public:
+  /// Throws an Error that names `path` if a model of this kind cannot go there.
+  StagedOutput(const Path& path, bool is_pte);
+
+  /// Writes `model`, in the place of any written before, and returns what the file then holds.
+  Model write(const Model& model) const;
+  /// The same for a file's own bytes.
+  Model write(const Bytes& file) const;
+  void commit() const { move_into_place(staged(), path_); }
+
+ private:
+  Path staged() const { return folder_.path() / "model"; }
+  Model read_back() const;
+
+  Path path_;
+  TemporaryFolder folder_;
+};
+
+}  // namespace aneroid
