@@ -43,6 +43,12 @@ def _size(size: int | torch.SymInt) -> Json:
     return {"as_expr": {"expr_str": str(size), "hint": {"as_int": size.node.hint}}}
 
 
+def _range(size: torch.SymInt) -> Json:
+    limits = size.node.shape_env.bound_sympy(size.node.expr)
+    lower, upper = (int(end) if math.isfinite(end) else None for end in (limits.lower, limits.upper))
+    return {"min_val": lower, "max_val": upper}
+
+
 def _dtype(dtype: torch.dtype) -> int:
     if dtype not in _DTYPE_CODES:
         raise Error(f"Core ML has no {dtype}")
@@ -87,6 +93,7 @@ class GraphWriter:
 
     def __init__(self) -> None:
         self._tables: Json = {"tensor_values": {}} | {name: {} for _, name in _SCALAR_TABLES}
+        self._ranges: Json = {}
 
     def whole(self, module: GraphModule) -> Json:
         """Return the graph of `module`."""
@@ -104,6 +111,15 @@ class GraphWriter:
             "outputs": [self._argument(output) for output in outputs],
         } | self._tables
 
+    def program(self, graph: Json, inputs: list[Json], outputs: list[Json]) -> Json:
+        """Return a program from its graph and the roles of its inputs and outputs."""
+        signature = {"input_specs": inputs, "output_specs": outputs}
+        return {
+            "schema_version": {"major": 8},
+            "graph_module": {"graph": graph, "signature": signature},
+            "range_constraints": self._ranges,
+        }
+
     def _input(self, node: Node) -> Json:
         value = node.meta.get("val")
         is_fixed = not isinstance(value, torch.Tensor | torch.SymInt | torch.SymFloat)
@@ -112,6 +128,7 @@ class GraphWriter:
     def _declare(self, name: str, value: Any) -> Json:
         if isinstance(value, torch.Tensor):
             self._tables["tensor_values"][name] = _tensor_meta(value)
+            self._ranges |= {str(s): _range(s) for s in value.shape if not isinstance(s, int)}
             return {"as_name": name}
         for kinds, table in _SCALAR_TABLES:
             if isinstance(value, kinds):
@@ -160,22 +177,3 @@ def _name_of(node: Node) -> str:
         assert isinstance(whole, Node) and isinstance(index, int)
         return _item_name(whole, index)
     return node.name
-
-
-def program(graph: Json, inputs: list[Json], outputs: list[Json], ranges: Any) -> Json:
-    """Return a program from its graph, the roles of its inputs and outputs, and its size ranges."""
-
-    def bound(value: Any) -> int | None:
-        return int(value) if value.is_Integer else None
-
-    return {
-        "schema_version": {"major": 8},
-        "graph_module": {
-            "graph": graph,
-            "signature": {"input_specs": inputs, "output_specs": outputs},
-        },
-        "range_constraints": {
-            str(size): {"min_val": bound(limits.lower), "max_val": bound(limits.upper)}
-            for size, limits in ranges.items()
-        },
-    }

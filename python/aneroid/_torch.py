@@ -72,11 +72,11 @@ def load(program: Any, name: str = "the exported program") -> _core.Model:
     if not isinstance(program, ExportedProgram):
         raise _core.Error(f"a {type(program).__name__} is neither a path nor an ExportedProgram")
     signature = program.graph_signature
-    record = _graph_json.program(
-        _graph_json.GraphWriter().whole(program.graph_module),
+    writer = _graph_json.GraphWriter()
+    record = writer.program(
+        writer.whole(program.graph_module),
         [_input_role(spec) for spec in signature.input_specs],
         [_output_role(spec) for spec in signature.output_specs],
-        program.range_constraints,
     )
     if program.module_call_graph and program.call_spec.in_spec and program.call_spec.out_spec:
         record["graph_module"]["module_call_graph"] = _containers(program)

@@ -1,4 +1,4 @@
-"""Run Core ML `.pte` files in ExecuTorch's own runtime, on Linux.
+"""Lower programs with `Partitioner`, and run Core ML `.pte` files in ExecuTorch on Linux.
 
 Example::
 
@@ -20,8 +20,12 @@ import subprocess
 import tempfile
 import threading
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-__all__ = ["DelegateError", "enable"]
+if TYPE_CHECKING:
+    from aneroid._partitioner import Partitioner
+
+__all__ = ["DelegateError", "Partitioner", "enable"]
 
 _SOURCES = Path(__file__).resolve().parent / "delegate"
 _FLAGS = (
@@ -66,6 +70,13 @@ def enable() -> None:
             _compile(root, version, library)
         _register(library)
         _enabled = True
+
+
+def __getattr__(name: str) -> object:
+    # It needs ExecuTorch's exporter, which is slow to import and not needed to run a model.
+    if name == "Partitioner":
+        return importlib.import_module("aneroid._partitioner").Partitioner
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def _require_linux() -> None:

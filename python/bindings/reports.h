@@ -3,6 +3,9 @@
 #include <nanobind/stl/string.h>
 
 #include "bindings/bindings.h"
+#include "report/check_report.h"
+#include "report/inspect_report.h"
+#include "report/task_reports.h"
 
 namespace aneroid::python {
 

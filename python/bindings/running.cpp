@@ -7,8 +7,11 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
 #include "bindings/bindings.h"
 #include "bindings/reports.h"
+#include "formats/executorch/payload.h"
 #include "formats/torch/archive.h"
 #include "lower/aten_ops.h"
 #include "report/task_reports.h"
@@ -40,6 +43,11 @@ Model model_from_json(const std::string& name, std::string_view json, const Name
     tensors[attribute] = shared_tensor(array);
   }
   return {.path = name, .format = "pt2", .source = std::make_shared<const torch::ExportedProgram>(with_context(name, [&] { return torch::read_program(json, tensors); }))};
+}
+
+nb::bytes to_bytes(const Content& content) {
+  const Bytes bytes = content.flatten();
+  return nb::bytes(bytes.view().data(), bytes.size());
 }
 
 void bind_running(nb::module_& module) {
@@ -108,11 +116,12 @@ void bind_compiling(nb::module_& module) {
   nb::class_<CompileOptions>(module, "CompileOptions").def(nb::init<TargetNames, std::string, std::string, std::map<std::string, std::vector<Shape>>, double>());
   bind_report<CompileReport>(module, "CompileReport");
   module.def("compile", compile, WithoutGil());
-  module.def("payload_obstacle", [](const Model& program, const CompileOptions& options) { return payload_obstacle(*program.source, options); }, WithoutGil());
-  module.def("compile_payload", [](const Model& program, const CompileOptions& options) {
-    const Bytes payload = compile_payload(*program.source, options).flatten();
-    return nb::bytes(payload.view().data(), payload.size());
+  module.def("compile_obstacle", [](const Model& program, const CompileOptions& options) { return compile_obstacle(*program.source, options); }, WithoutGil());
+  module.def("compile_payload", [](const std::vector<Source>& sources, const CompileOptions& options) {
+    const executorch::WrittenPayload payload = compile_payload(sources, options);
+    return std::pair{to_bytes(payload.content), payload.shared_key};
   });
+  module.def("payload_reference", [](const std::string& key, const std::string& function) { return to_bytes(executorch::write_reference({key, function})); });
 }
 
 }  // namespace

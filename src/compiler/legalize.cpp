@@ -83,7 +83,7 @@ class Legalizing {
   /// The delegate starts every state at zero, and Core ML's are fp16.
   bool can_be_state(const Port& port) const {
     const Shape& shape = port.host.tensor.shape;
-    if (!options_.allows_state || source_.opset() < Opset::Ios18 || port.input < 0 || buffer_dtype(port) != DType::F16 || shape.empty() || shape.back() % kStateRow != 0) {
+    if (!options_.allows_state || source_.opset() < Opset::Ios18 || port.input < 0 || (buffer_dtype(port) != DType::F16 && !options_.is_partition) || shape.empty() || shape.back() % kStateRow != 0) {
       return false;
     }
     return port.initial.value().bytes().view().find_first_not_of('\0') == std::string_view::npos;
@@ -143,7 +143,7 @@ class Legalizing {
     // Before iOS 18, a function needs an input.
     const bool keeps_first = function.opset() < Opset::Ios18 && !function.inputs.empty();
     const ValueId first = keeps_first ? function.inputs[0] : ValueId{-1};
-    std::erase_if(function.inputs, [&](ValueId id) { return uses.users(id).empty() && id != first && !options_.keeps_arguments; });
+    std::erase_if(function.inputs, [&](ValueId id) { return uses.users(id).empty() && id != first && !options_.is_partition; });
     for (std::vector<Port>* ports : {&result_.inputs, &result_.buffers}) {
       for (Port& port : *ports) {
         const auto found = inputs_.contains(&port) ? std::ranges::find(function.inputs, inputs_[&port]) : function.inputs.end();

@@ -12,8 +12,9 @@ namespace aneroid::compiler {
 struct BoundaryOptions {
   /// Whether a buffer may become Core ML state, where that is known to be safe.
   bool allows_state = true;
-  /// Whether an input that nothing reads stays an argument, for a caller that is already fixed.
-  bool keeps_arguments = false;
+  /// Whether the caller is fixed already, so that an input that nothing reads stays an argument, and
+  /// a buffer becomes state even if it is computed in fp32.
+  bool is_partition = false;
   /// Whether every flexible size must have an upper bound, as ExecuTorch needs to plan memory.
   bool needs_bounds = true;
   /// By the name of a flexible input, the only shapes that it will be given.

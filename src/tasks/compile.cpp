@@ -5,7 +5,6 @@
 
 #include "compiler/assemble.h"
 #include "compiler/pipeline.h"
-#include "formats/executorch/payload.h"
 #include "formats/read.h"
 #include "formats/write.h"
 #include "rewrite/names.h"
@@ -93,7 +92,7 @@ compiler::NamedProgram legal_method(Job& job, const Settings& settings) {
 /// With `is_self_contained`, no repair may give the host work to do.
 Model build(std::vector<Job>& jobs, Settings settings, bool is_self_contained, std::vector<Treatment>& treatments) {
   // Methods would each get a state of their own, which is reported to fail on a phone.
-  settings.boundary.allows_state = jobs.size() == 1;
+  settings.boundary.allows_state = jobs.size() == 1 || settings.boundary.is_partition;
   std::vector<compiler::NamedProgram> methods;
   std::ranges::transform(jobs, std::back_inserter(methods), [&](Job& job) { return legal_method(job, settings); });
   const std::string& path = jobs[0].source->path;
@@ -158,20 +157,6 @@ bool suits(const Source& source, const Step& step) {
     return false;
   }
   return true;
-}
-
-Model build_payload_model(const torch::ExportedProgram& program, const CompileOptions& options) {
-  const Source source{.path = "the partition", .program = {std::shared_ptr<void>(), &program}};
-  Settings settings(options);
-  settings.boundary.keeps_arguments = true;
-  std::vector<Job> jobs = {prepare_job(source, settings, options)};
-  std::vector<Treatment> treatments;
-  Model model = build(jobs, settings, true, treatments);
-  const Method& method = model.host->methods[0];
-  std::vector<int> arguments = method.inputs;
-  std::ranges::copy(method.outputs, std::back_inserter(arguments));
-  require(method.instructions.size() == 1 && method.instructions[0].arguments == arguments, "it has an argument that Core ML's delegate does not take as it is");
-  return model;
 }
 
 }  // namespace
@@ -258,16 +243,28 @@ Model compile_unchecked(const Model& source, const TargetNames& target) {
   return model;
 }
 
-Content compile_payload(const torch::ExportedProgram& program, const CompileOptions& options) {
-  const Model model = build_payload_model(program, options);
-  return executorch::write_payload(model.host->payloads[0], model.programs[0]).content;
+executorch::WrittenPayload compile_payload(const std::vector<Source>& sources, const CompileOptions& options) {
+  Settings settings(options);
+  settings.boundary.is_partition = true;
+  std::vector<Job> jobs;
+  std::ranges::transform(sources, std::back_inserter(jobs), [&](const Source& source) { return prepare_job(source, settings, options); });
+  std::vector<Treatment> treatments;
+  Model model = build(jobs, settings, true, treatments);
+  for (const Method& method : model.host->methods) {
+    std::vector<int> arguments = method.inputs;
+    std::ranges::copy(method.outputs, std::back_inserter(arguments));
+    require(method.instructions.size() == 1 && method.instructions[0].arguments == arguments, "{}: it has an argument that Core ML's delegate does not take as it is", model.path);
+  }
+  share_weights(model);
+  return executorch::write_payload(model.host->payloads.at(0), model.programs.at(0));
 }
 
-std::string payload_obstacle(const torch::ExportedProgram& program, const CompileOptions& options) {
-  CompileOptions unquantized = options;
-  unquantized.weights.clear();
+std::string compile_obstacle(const torch::ExportedProgram& program, const CompileOptions& options) {
+  const Settings settings(options);
   try {
-    build_payload_model(program, unquantized);
+    const compiler::Prepared prepared = compiler::prepare(program, settings.opset, false, std::nullopt);
+    const Function legal = compiler::legalize(prepared.program, {}, {.needs_bounds = false}).function;
+    check_writable({.programs = {{.functions = {legal}}}});
   } catch (const Error& error) {
     return error.what();
   }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/executorch/payload.h"
 #include "formats/torch/exported.h"
 #include "repairs/treatment.h"
 #include "tasks/agreement.h"
@@ -74,11 +75,11 @@ CompileReport compile(const std::vector<Source>& sources, const Path& output, co
 /// What `compile` would write as a .pte for a model opened from a .pt2, given no inputs.
 Model compile_unchecked(const Model& source, const TargetNames& target);
 
-/// What a partitioner hands to ExecuTorch: the payload for Core ML's delegate, which takes every input
-/// of `program` and gives every output, and needs nothing of the host.
-Content compile_payload(const torch::ExportedProgram& program, const CompileOptions& options);
+/// What a partitioner hands to ExecuTorch: one payload for Core ML's delegate, with a function for each
+/// source that takes all of its inputs, gives all of its outputs, and needs nothing of the host.
+executorch::WrittenPayload compile_payload(const std::vector<Source>& sources, const CompileOptions& options);
 
-/// Why `program` cannot become such a payload; empty if it can. Reads no weights.
-std::string payload_obstacle(const torch::ExportedProgram& program, const CompileOptions& options);
+/// Why `program` cannot be compiled; empty if it can.
+std::string compile_obstacle(const torch::ExportedProgram& program, const CompileOptions& options);
 
 }  // namespace aneroid
