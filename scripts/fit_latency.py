@@ -17,14 +17,21 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-
 from scripts import latency_graphs as graphs
 from scripts.compressed_graphs import compress
 
 ROOT = Path(__file__).resolve().parent.parent
 Vector = NDArray[np.float64]
 
-FITTED = ("vision", "apple-cnn", "static-llama", "lm-head", "m5pro-coreml", "m6-coreml", "m4-coreml")
+FITTED = (
+    "vision",
+    "apple-cnn",
+    "static-llama",
+    "lm-head",
+    "m5pro-coreml",
+    "m6-coreml",
+    "m4-coreml",
+)
 # How strongly each parameter is drawn to a physically plausible value, which is 1 unless given.
 PULL = 0.002
 PLAUSIBLE = {

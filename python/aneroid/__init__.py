@@ -8,10 +8,20 @@ from types import ModuleType
 
 from aneroid import _core
 from aneroid._checking import check, compare, explain, extract, inspect, mil_text
-from aneroid._compiling import compile, supported_ops  # noqa: A004
+from aneroid._compiling import compile, supported_ops
 from aneroid._core import Error
 from aneroid._running import Session, fix, reduce, run, verify
-from aneroid.reports import CheckReport, Comparison, CompileReport, Finding, FixReport, InspectReport, Mismatch, ReduceReport, VerifyReport
+from aneroid.reports import (
+    CheckReport,
+    Comparison,
+    CompileReport,
+    Finding,
+    FixReport,
+    InspectReport,
+    Mismatch,
+    ReduceReport,
+    VerifyReport,
+)
 
 __version__ = _core.version
 

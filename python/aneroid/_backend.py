@@ -31,7 +31,9 @@ class Specs:
         """Return the compiler's options; with `program`, its enumerated shapes too."""
         target = _core.Target("", f"ios{self.os}", self._values.get("compute_units", ""))
         shapes = self._enumerated_shapes(program) if program else {}
-        return _core.CompileOptions(target, "fp16" if self.is_half else "fp32", self._weights(), shapes, 0.01)
+        return _core.CompileOptions(
+            target, "fp16" if self.is_half else "fp32", self._weights(), shapes, 0.01
+        )
 
     def _weights(self) -> str:
         if "op_linear_quantizer_config" not in self._values:
@@ -45,9 +47,11 @@ class Specs:
         if "enumerated_shapes" not in self._values:
             return {}
         # The spec is in a private form of ExecuTorch's, which only its own code can read.
-        from executorch.backends.apple.coreml.compiler import enumerated_shape_utils as utils  # noqa: PLC0415
+        from executorch.backends.apple.coreml.compiler import enumerated_shape_utils as utils
 
-        listed = utils._SymbolicShapeToEnumeratedShapeMap.from_json(self._values["enumerated_shapes"])
+        listed = utils._SymbolicShapeToEnumeratedShapeMap.from_json(
+            self._values["enumerated_shapes"]
+        )
         return {
             given.name: [list(shape.to_list()) for shape in given.shape.shapes]
             for given in utils._get_ct_inputs(program, listed)
@@ -56,7 +60,10 @@ class Specs:
 
 
 def _compile(programs: dict[str, ExportedProgram], specs: Specs) -> tuple[bytes, str]:
-    sources = [_core.Source(name, _torch.load(program, "a partition"), []) for name, program in programs.items()]
+    sources = [
+        _core.Source(name, _torch.load(program, "a partition"), [])
+        for name, program in programs.items()
+    ]
     return _core.compile_payload(sources, specs.options(next(iter(programs.values()))))
 
 
@@ -65,12 +72,18 @@ class AneroidBackend(BackendDetails):  # type: ignore[misc]
     """ExecuTorch finds a backend by its class's name, so this one cannot take Apple's."""
 
     @staticmethod
-    def preprocess(edge_program: ExportedProgram, compile_specs: list[CompileSpec]) -> PreprocessResult:
+    def preprocess(
+        edge_program: ExportedProgram, compile_specs: list[CompileSpec]
+    ) -> PreprocessResult:
         """Compile one partition."""
         return PreprocessResult(_compile({"forward": edge_program}, Specs(compile_specs))[0])
 
     @classmethod
-    def preprocess_multimethod(cls, edge_programs: dict[str, list[ExportedProgram]], compile_specs: dict[str, list[list[CompileSpec]]]) -> Any:
+    def preprocess_multimethod(
+        cls,
+        edge_programs: dict[str, list[ExportedProgram]],
+        compile_specs: dict[str, list[list[CompileSpec]]],
+    ) -> Any:
         """Compile partition k of every method into one model, in which they share weights."""
         counts = {len(programs) for programs in edge_programs.values()}
         specs = [Specs(given) for given in next(iter(compile_specs.values()))]
@@ -89,7 +102,9 @@ class AneroidBackend(BackendDetails):  # type: ignore[misc]
         return results
 
     @classmethod
-    def copy_exported_program_for_preprocess(cls, edge_program: ExportedProgram, compile_specs: Any) -> ExportedProgram:
+    def copy_exported_program_for_preprocess(
+        cls, edge_program: ExportedProgram, compile_specs: Any
+    ) -> ExportedProgram:
         """Return the program itself, since compiling leaves it alone."""
         return edge_program
 

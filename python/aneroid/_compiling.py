@@ -12,14 +12,14 @@ from aneroid.reports import CompileReport
 def _source(method: str, model: Any, inputs: Any, dynamic_shapes: Any) -> _core.Source:
     if isinstance(model, str | PathLike):
         return _core.Source(method, _core.read_program(model), _arrays.steps(inputs))
-    from aneroid import _torch  # noqa: PLC0415 - PyTorch is optional.
+    from aneroid import _torch
 
     program = _torch.exported(model, _arrays.each_step(inputs), dynamic_shapes)
     flat = None if inputs is None else _torch.flat_inputs(program, inputs, None)
     return _core.Source(method, _torch.load(program), _arrays.steps(flat))
 
 
-def compile(  # noqa: A001 - It is called as aneroid.compile.
+def compile(
     model: Any,
     example_inputs: Any = None,
     output: PathName = "model.pte",

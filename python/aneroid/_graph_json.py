@@ -45,7 +45,9 @@ def _size(size: int | torch.SymInt) -> Json:
 
 def _range(size: torch.SymInt) -> Json:
     limits = size.node.shape_env.bound_sympy(size.node.expr)
-    lower, upper = (int(end) if math.isfinite(end) else None for end in (limits.lower, limits.upper))
+    lower, upper = (
+        int(end) if math.isfinite(end) else None for end in (limits.lower, limits.upper)
+    )
     return {"min_val": lower, "max_val": upper}
 
 

@@ -73,15 +73,21 @@ class _Judge:
             nodes[needed] = None
 
         add(node)
-        inputs = list({given: None for n in nodes for given in n.all_input_nodes if given not in nodes})
+        inputs = list(
+            {given: None for n in nodes for given in n.all_input_nodes if given not in nodes}
+        )
         outputs = list(node.users) if isinstance(node.meta["val"], list | tuple) else [node]
         writer = _graph_json.GraphWriter()
         roles: list[_graph_json.Json] = [
             {"buffer": {"buffer_name": n.name}} if n.name in self.weights else {"user_input": {}}
             for n in inputs
         ]
-        record = writer.program(writer.part(inputs, nodes, outputs), roles, [{"user_output": {}}] * len(outputs))
-        weights = [_torch.attribute(n.name, self.weights[n.name]) for n in inputs if n.name in self.weights]
+        record = writer.program(
+            writer.part(inputs, nodes, outputs), roles, [{"user_output": {}}] * len(outputs)
+        )
+        weights = [
+            _torch.attribute(n.name, self.weights[n.name]) for n in inputs if n.name in self.weights
+        ]
         return _core.program_from_json(node.name, json.dumps(record), weights)
 
 
@@ -113,7 +119,11 @@ class Partitioner(partitioner.Partitioner):  # type: ignore[misc]
     def _obstacle(self, judge: _Judge, node: Node) -> str:
         name = getattr(node.target, "__name__", "").lower()
         skipped = {op.lower().removeprefix("aten.") for op in self.skip_ops_for_coreml_delegation}
-        return "it was asked to be skipped" if name.removeprefix("aten.") in skipped else judge.obstacle(node)
+        return (
+            "it was asked to be skipped"
+            if name.removeprefix("aten.") in skipped
+            else judge.obstacle(node)
+        )
 
     def ops_to_not_decompose(self, ep: ExportedProgram) -> tuple[list[Any], None]:
         """Keep whole each op that will be delegated wherever it occurs, such as attention."""
@@ -122,7 +132,9 @@ class Partitioner(partitioner.Partitioner):  # type: ignore[misc]
         for node in ep.graph.nodes:
             if isinstance(node.target, torch._ops.OpOverload) and verdicts.get(node.target, True):
                 results = node.users if isinstance(node.meta.get("val"), list | tuple) else [node]
-                passed = [n for n in (*node.all_input_nodes, *results) if n.name not in judge.weights]
+                passed = [
+                    n for n in (*node.all_input_nodes, *results) if n.name not in judge.weights
+                ]
                 is_functional = all(a.alias_info is None for a in node.target._schema.arguments)
                 is_plain = is_functional and all(map(_can_pass, passed))
                 verdicts[node.target] = is_plain and not self._obstacle(judge, node)
@@ -160,18 +172,24 @@ class Partitioner(partitioner.Partitioner):  # type: ignore[misc]
             value = {**program.state_dict, **program.constants}[target]
             tags = {node.meta.get(_TAG) for node in (*nodes[name].users, updates[target])}
             is_wide = 0 < value.dim() <= _MOST_AXES and value.shape[-1] % _STATE_ROW == 0
-            is_blank = value.is_floating_point() and not (value != 0).any() and not value.signbit().any()
+            is_blank = (
+                value.is_floating_point() and not (value != 0).any() and not value.signbit().any()
+            )
             if has_state and is_wide and is_blank and len(tags) == 1 and None not in tags:
                 nodes[name].meta[_TAG] = tags.pop()
             else:
                 nodes[name].meta["et_init_buffer"] = True  # Or its first value would be lost.
 
 
-def _group(program: ExportedProgram, refused: dict[Node, str], weights: Mapping[str, Any]) -> list[list[Node]]:
+def _group(
+    program: ExportedProgram, refused: dict[Node, str], weights: Mapping[str, Any]
+) -> list[list[Node]]:
     """Return the partitions, refusing more nodes until every argument is one that can pass."""
     support = create_op_support(lambda _, node: node.op == "call_function" and node not in refused)
     while True:
-        proposer = CapabilityBasedPartitioner(program.graph_module, support, allows_single_node_partition=True)
+        proposer = CapabilityBasedPartitioner(
+            program.graph_module, support, allows_single_node_partition=True
+        )
         groups = [list(proposal.nodes) for proposal in proposer.propose_partitions()]
         stuck = {node for group in groups for node in _stuck(set(group), weights)}
         if not stuck:
@@ -179,7 +197,9 @@ def _group(program: ExportedProgram, refused: dict[Node, str], weights: Mapping[
         for node in stuck:
             whole = node.all_input_nodes[0] if node.target is operator.getitem else node
             items = [user for user in whole.users if user.target is operator.getitem]
-            refused.update(dict.fromkeys([whole, *items], "Core ML's delegate does not take its arguments"))
+            refused.update(
+                dict.fromkeys([whole, *items], "Core ML's delegate does not take its arguments")
+            )
 
 
 def _stuck(group: set[Node], weights: Mapping[str, Any]) -> Iterable[Node]:

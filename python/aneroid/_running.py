@@ -21,7 +21,7 @@ def _words(given: str | Sequence[str]) -> list[str]:
 def _open(model: Any, data: Sequence[PathName] = ()) -> _core.Model:
     if isinstance(model, str | PathLike):
         return _core.open_model(model, list(data))
-    from aneroid import _torch  # noqa: PLC0415 - PyTorch is optional.
+    from aneroid import _torch
 
     return _core.source_model(_torch.load(model))
 
@@ -82,7 +82,7 @@ def verify(
     if isinstance(against, str | PathLike):
         reference = _open(against)
     elif against is not None:
-        from aneroid import _torch  # noqa: PLC0415 - PyTorch is optional.
+        from aneroid import _torch
 
         reference = _torch.try_lowering(against)
         inputs = _torch.flat_inputs(against, inputs, reference)

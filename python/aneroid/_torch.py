@@ -31,7 +31,7 @@ def exported(model: Any, steps: list[Any], dynamic_shapes: Any) -> ExportedProgr
         raise _core.Error("a module needs example inputs to be exported with")
     args, kwargs = _split(steps[0])
     if any(type(weight.data) is not torch.Tensor for weight in model.parameters()):
-        from torchao.utils import unwrap_tensor_subclass  # noqa: PLC0415 - It made them.
+        from torchao.utils import unwrap_tensor_subclass
 
         model = unwrap_tensor_subclass(copy.deepcopy(model))
     return torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes)

@@ -127,7 +127,7 @@ class InspectReport(Report[_core.InspectReport]):
         return dict(self.data["op_counts"])
 
 
-class Mismatch(_core.Error):  # noqa: N818 - The command calls it so too.
+class Mismatch(_core.Error):
     """A model that `fix` or `compile` made failed its check, so it was not written."""
 
     def __init__(self, report: "Report[Any]") -> None:

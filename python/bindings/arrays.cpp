@@ -23,11 +23,13 @@ nb::dlpack::dtype dlpack_dtype(DType dtype) {
 }  // namespace
 
 Tensor borrow_tensor(const InputArray& array) {
-  constexpr std::array kTypes = {DType::Bool, DType::F16, DType::F32, DType::F64, DType::BF16, DType::I8, DType::I16,
-                                 DType::I32, DType::I64, DType::U8, DType::U16, DType::U32, DType::U64};
+  constexpr std::array kTypes = {DType::Bool, DType::F16, DType::F32, DType::F64, DType::BF16,
+                                 DType::I8,   DType::I16, DType::I32, DType::I64, DType::U8,
+                                 DType::U16,  DType::U32, DType::U64};
   const auto* dtype = std::ranges::find(kTypes, array.dtype(), dlpack_dtype);
   require(dtype != kTypes.end(), "an array must hold real numbers or booleans");
-  return {*dtype, Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()), Bytes::borrow(array.data(), array.nbytes())};
+  return {*dtype, Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()),
+          Bytes::borrow(array.data(), array.nbytes())};
 }
 
 nb::object to_numpy(const Tensor& tensor) {
@@ -35,7 +37,8 @@ nb::object to_numpy(const Tensor& tensor) {
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
   const nb::dlpack::dtype dtype = dlpack_dtype(copy->dtype());
   void* data = const_cast<uint8_t*>(copy->bytes().data());
-  const nb::capsule owner(copy.release(), [](void* held) noexcept { delete static_cast<Tensor*>(held); });
+  const nb::capsule owner(copy.release(),
+                          [](void* held) noexcept { delete static_cast<Tensor*>(held); });
   return nb::ndarray<nb::numpy>(data, shape.size(), shape.data(), owner, nullptr, dtype).cast();
 }
 

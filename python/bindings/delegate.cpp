@@ -1,10 +1,10 @@
 // Aneroid's side of the ExecuTorch backend, behind the C interface of delegate/abi.h.
 #include "host/delegate.h"
 
+#include <utility>
 #include "aneroid/delegate/abi.h"
 #include "bindings/bindings.h"
 #include "formats/executorch/payload.h"
-#include <utility>
 #include "ir/layout.h"
 
 struct AneroidDelegate {
@@ -34,16 +34,20 @@ std::shared_ptr<ThreadPool> shared_pool() {
   return pool;
 }
 
-const char* load(AneroidBytes given, const char* method, AneroidNamedData named_data, AneroidDelegate** delegate) {
+const char* load(AneroidBytes given, const char* method, AneroidNamedData named_data,
+                 AneroidDelegate** delegate) {
   return guarded([&] {
     const auto reference = executorch::read_reference(Bytes::borrow(given.data, given.size));
     if (reference) {
-      given = named_data.find != nullptr ? named_data.find(named_data.context, reference->key.c_str()) : AneroidBytes{};
+      given = named_data.find != nullptr
+                  ? named_data.find(named_data.context, reference->key.c_str())
+                  : AneroidBytes{};
       require(given.data != nullptr, "the file has no shared Core ML model `{}`", reference->key);
     }
     auto [payload, program] = executorch::read_payload(Bytes::borrow(given.data, given.size));
     auto loaded = std::make_unique<AneroidDelegate>(AneroidDelegate{std::move(program)});
-    loaded->call.emplace(loaded->program, reference ? reference->function : "", payload.binding(method), SessionOptions{.pool = shared_pool()});
+    loaded->call.emplace(loaded->program, reference ? reference->function : "",
+                         payload.binding(method), SessionOptions{.pool = shared_pool()});
     *delegate = loaded.release();
   });
 }
@@ -54,9 +58,12 @@ Type type_of(const AneroidTensor& tensor) {
   return {*dtype, Shape(tensor.sizes, tensor.sizes + tensor.rank)};
 }
 
-std::vector<int64_t> strides_of(const AneroidTensor& tensor) { return {tensor.strides, tensor.strides + tensor.rank}; }
+std::vector<int64_t> strides_of(const AneroidTensor& tensor) {
+  return {tensor.strides, tensor.strides + tensor.rank};
+}
 
-void write_output(const CoreMlDelegate& call, const AneroidArguments& arguments, size_t argument, size_t index, const Tensor& given) {
+void write_output(const CoreMlDelegate& call, const AneroidArguments& arguments, size_t argument,
+                  size_t index, const Tensor& given) {
   const Type planned = type_of(arguments.tensors[argument]);
   const Tensor output = call.converted(index, given, planned);
   const std::vector<int32_t> sizes(output.shape().begin(), output.shape().end());
@@ -78,7 +85,8 @@ const char* execute(AneroidDelegate* delegate, const AneroidArguments* arguments
       const Type type = type_of(tensor);
       call.check_dtype(i, type.dtype);
       if (i < count) {
-        inputs.push_back(gather_strided(type.dtype, type.shape, strides_of(tensor), Bytes::borrow(tensor.data, tensor.capacity)));
+        inputs.push_back(gather_strided(type.dtype, type.shape, strides_of(tensor),
+                                        Bytes::borrow(tensor.data, tensor.capacity)));
       }
     }
     const std::vector<Tensor> outputs = call.execute(inputs);
@@ -88,7 +96,9 @@ const char* execute(AneroidDelegate* delegate, const AneroidArguments* arguments
   });
 }
 
-void destroy(AneroidDelegate* delegate) { delete delegate; }
+void destroy(AneroidDelegate* delegate) {
+  delete delegate;
+}
 
 }  // namespace
 

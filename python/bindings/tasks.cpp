@@ -17,7 +17,6 @@
 namespace aneroid::python {
 namespace {
 
-
 /// Kept whole, so that Python does not copy the reports into a list.
 struct Reports : std::vector<CheckReport> {};
 
@@ -43,9 +42,13 @@ void bind_check(nb::module_& module) {
       .def("sarif", [](const Reports& reports) { return to_sarif(reports); })
       .def("html", [](const Reports& reports) { return to_html(reports); })
       .def("__len__", [](const Reports& reports) { return reports.size(); })
-      .def("at", [](const Reports& reports, size_t i) -> const CheckReport& { return reports.at(i); },
-           nb::rv_policy::reference_internal);
-  module.def("check", [](const CheckRequest& request) { return Reports{check_all(request)}; }, WithoutGil());
+      .def(
+          "at",
+          [](const Reports& reports, size_t i) -> const CheckReport& { return reports.at(i); },
+          nb::rv_policy::reference_internal);
+  module.def(
+      "check", [](const CheckRequest& request) { return Reports{check_all(request)}; },
+      WithoutGil());
 }
 
 }  // namespace
@@ -58,7 +61,9 @@ void bind_tasks(nb::module_& module) {
   module.def("open_model", open_model, WithoutGil());
   bind_check(module);
   module.def("inspect", inspect, WithoutGil());
-  module.def("mil_listing", [](const Model& model) { return printable(mil_listing(model)); }, WithoutGil());
+  module.def(
+      "mil_listing", [](const Model& model) { return printable(mil_listing(model)); },
+      WithoutGil());
   module.def("extract", extract, WithoutGil());
   module.def("explain", [](std::string_view rule) { return explain(rule); });
 }

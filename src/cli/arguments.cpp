@@ -9,9 +9,12 @@ namespace aneroid::cli {
 namespace {
 
 /// Adds a command whose help ends in `examples`.
-CLI::App& add_command(CLI::App& app, const char* name, const char* summary, std::initializer_list<const char*> examples) {
+CLI::App& add_command(CLI::App& app, const char* name, const char* summary,
+                      std::initializer_list<const char*> examples) {
   CLI::App& command = *app.add_subcommand(name, summary);
-  command.footer("Examples:\n" + join(examples, "\n", [](const char* e) { return fmt::format("  aneroid {}", e); }));
+  command.footer("Examples:\n" + join(examples, "\n", [](const char* e) {
+                   return fmt::format("  aneroid {}", e);
+                 }));
   return command;
 }
 
@@ -23,8 +26,10 @@ void add_model(CLI::App& command, Arguments& given) {
 }
 
 void add_system(CLI::App& command, std::string& os, std::string& units) {
-  command.add_option("--os", os, "Such as ios18 (the model's minimum, or later)")->type_name("NAME");
-  command.add_option("--units", units, "all, cpu_and_ne, cpu_and_gpu or cpu_only")->type_name("NAME");
+  command.add_option("--os", os, "Such as ios18 (the model's minimum, or later)")
+      ->type_name("NAME");
+  command.add_option("--units", units, "all, cpu_and_ne, cpu_and_gpu or cpu_only")
+      ->type_name("NAME");
 }
 
 void add_target(CLI::App& command, TargetNames& target) {
@@ -32,20 +37,30 @@ void add_target(CLI::App& command, TargetNames& target) {
   add_system(command, target.os, target.units);
 }
 
-void add_choice(CLI::App& command, const char* flag, std::string& value, const std::vector<std::string>& choices, const char* help) {
-  command.add_option(flag, value, fmt::format("{} ({})", help, value))->type_name(join(choices, "|"))
+void add_choice(CLI::App& command, const char* flag, std::string& value,
+                const std::vector<std::string>& choices, const char* help) {
+  command.add_option(flag, value, fmt::format("{} ({})", help, value))
+      ->type_name(join(choices, "|"))
       ->check([choices](const std::string& typed) {
-        return std::ranges::count(choices, typed) > 0 ? "" : fmt::format("`{}` is not one of {}.{}", typed, join(choices), suggestion(typed, choices));
+        return std::ranges::count(choices, typed) > 0
+                   ? ""
+                   : fmt::format("`{}` is not one of {}.{}", typed, join(choices),
+                                 suggestion(typed, choices));
       });
 }
 
 void add_check(CLI::App& app, Arguments& given) {
-  CLI::App& command = add_command(app, "check", "Find what will go wrong on a device, and forecast placement and time",
+  CLI::App& command = add_command(
+      app, "check", "Find what will go wrong on a device, and forecast placement and time",
       {"check model.pte", "check model.pte --device iphone14pro --html report.html",
-       "check short.pte long.pte --device a16,a18pro", "check Model.mlpackage --fail-on warning --budget 20 --format sarif"});
+       "check short.pte long.pte --device a16,a18pro",
+       "check Model.mlpackage --fail-on warning --budget 20 --format sarif"});
   CheckRequest& request = given.check;
   const auto add_list = [&](const char* flag, const char* type, auto& values, const char* help) {
-    command.add_option(flag, values, help)->type_name(type)->delimiter(',')->allow_extra_args(false);
+    command.add_option(flag, values, help)
+        ->type_name(type)
+        ->delimiter(',')
+        ->allow_extra_args(false);
   };
   const auto add_file = [&](const char* flag, std::string& path, const char* help) {
     command.add_option(flag, path, help)->type_name("FILE");
@@ -53,13 +68,16 @@ void add_check(CLI::App& app, Arguments& given) {
   command.add_option("MODEL", request.models, kModelHelp)->required()->type_name("");
   add_list("--device", "NAME", request.devices, kDeviceHelp);
   add_system(command, request.os, request.units);
-  add_choice(command, "--format", given.format, {"text", "json", "sarif"}, "The form of the report");
+  add_choice(command, "--format", given.format, {"text", "json", "sarif"},
+             "The form of the report");
   add_file("--html", given.html, "Also write the report as a web page");
   add_file("--source", request.source, "The model's .pt2, for PyTorch source lines");
   add_file("--plan", request.plan, "Compare with a plan recorded on a device");
   add_list("--ignore", "RULE", request.ignore, "Rules not to run");
-  command.add_option("--fail-on", request.fail_on, "The severity that exits 1 (error)")->type_name("error|warning");
-  command.add_option("--budget", request.budget_ms, "Exit 1 if a call is forecast to take longer")->type_name("MS");
+  command.add_option("--fail-on", request.fail_on, "The severity that exits 1 (error)")
+      ->type_name("error|warning");
+  command.add_option("--budget", request.budget_ms, "Exit 1 if a call is forecast to take longer")
+      ->type_name("MS");
   add_file("--baseline", request.baseline, "Findings that do not fail the check");
   add_file("--write-baseline", request.write_baseline, "Accept the present findings");
   add_file("--config", request.config, "Defaults for these options (aneroid.json)");
@@ -73,73 +91,107 @@ void add_output(CLI::App& command, Arguments& given, const char* help) {
 /// What every command that runs a model takes.
 void add_running(CLI::App& command, Arguments& given, const char* inputs_help) {
   command.add_option("--inputs", given.inputs, inputs_help)->type_name("IN.npz");
-  command.add_option("--method", given.method, "A method or function (forward, or the default)")->type_name("NAME");
+  command.add_option("--method", given.method, "A method or function (forward, or the default)")
+      ->type_name("NAME");
   command.add_option("--data", given.data, "The external tensors of a .pte")->type_name("FILE.ptd");
 }
 
 void add_judging(CLI::App& command, Arguments& given) {
-  command.add_option("--tolerance", given.tolerance, "As a share of the largest value (0.01)")->type_name("T");
+  command.add_option("--tolerance", given.tolerance, "As a share of the largest value (0.01)")
+      ->type_name("T");
   add_choice(command, "--format", given.format, {"text", "json"}, "The form of the report");
 }
 
 void add_arithmetic(CLI::App& command, Arguments& given) {
   add_choice(command, "--numerics", given.numerics, {"declared", "fp32", "ane"}, "The arithmetic");
-  command.add_option("--threads", given.threads, "By default, one for each core")->type_name("N")->check(CLI::Range(1, 1024).description(""));
+  command.add_option("--threads", given.threads, "By default, one for each core")
+      ->type_name("N")
+      ->check(CLI::Range(1, 1024).description(""));
   add_target(command, given.target);
 }
 
 void add_fix(CLI::App& app, Arguments& given) {
-  CLI::App& command = add_command(app, "fix", "Repair what check finds, and test the result",
-                                  {"fix model.pte -o fixed.pte", "fix model.pte -o fixed.pte --inputs step0.npz step1.npz", "fix Model.mlpackage -o Fixed.mlpackage --allow interface,lossy"});
+  CLI::App& command = add_command(
+      app, "fix", "Repair what check finds, and test the result",
+      {"fix model.pte -o fixed.pte", "fix model.pte -o fixed.pte --inputs step0.npz step1.npz",
+       "fix Model.mlpackage -o Fixed.mlpackage --allow interface,lossy"});
   add_model(command, given);
   add_output(command, given, "A .pte for a .pte, and else a .mlpackage");
   add_running(command, given, "Steps to test on (generated ones)");
-  command.add_option("--allow", given.allow, "Repairs that change the call or the weights")->type_name("interface,lossy")->delimiter(',');
-  command.add_option("--only", given.only, "Repair only these rules")->type_name("RULE")->delimiter(',');
-  command.add_option("--weights", given.weights, "What lossy repairs requantise to (int8)")->type_name("int8|int4");
-  command.add_option("--html", given.html, "Also write a page with before and after")->type_name("FILE");
+  command.add_option("--allow", given.allow, "Repairs that change the call or the weights")
+      ->type_name("interface,lossy")
+      ->delimiter(',');
+  command.add_option("--only", given.only, "Repair only these rules")
+      ->type_name("RULE")
+      ->delimiter(',');
+  command.add_option("--weights", given.weights, "What lossy repairs requantise to (int8)")
+      ->type_name("int8|int4");
+  command.add_option("--html", given.html, "Also write a page with before and after")
+      ->type_name("FILE");
   add_target(command, given.target);
   add_judging(command, given);
 }
 
 void add_compile(CLI::App& app, Arguments& given) {
   CLI::App& command = add_command(app, "compile", "Compile torch.export programs to Core ML",
-                                  {"compile model.pt2 -o model.pte --inputs example.npz", "compile model.pt2 -o Model.mlpackage --os ios17 --weights int8",
+                                  {"compile model.pt2 -o model.pte --inputs example.npz",
+                                   "compile model.pt2 -o Model.mlpackage --os ios17 --weights int8",
                                    "compile prefill.pt2 decode.pt2 -o model.pte --weights int4"});
-  command.add_option("MODEL", given.sources, "A .pt2, or METHOD=FILE.pt2; several share weights")->required()->type_name("");
+  command.add_option("MODEL", given.sources, "A .pt2, or METHOD=FILE.pt2; several share weights")
+      ->required()
+      ->type_name("");
   add_output(command, given, "A .pte or a .mlpackage");
-  command.add_option("--inputs", given.inputs, "Steps to choose precision by and to test on")->type_name("IN.npz");
+  command.add_option("--inputs", given.inputs, "Steps to choose precision by and to test on")
+      ->type_name("IN.npz");
   add_choice(command, "--precision", given.precision, {"fp16", "fp32"}, "Of floats");
-  command.add_option("--weights", given.weights, "int8, int4, int4-g32, palette4 and the like")->type_name("SCHEME");
-  command.add_option("--shapes", given.shapes, "The only shapes of a dynamic input")->type_name("x=1x8,4x8")->allow_extra_args(false);
+  command.add_option("--weights", given.weights, "int8, int4, int4-g32, palette4 and the like")
+      ->type_name("SCHEME");
+  command.add_option("--shapes", given.shapes, "The only shapes of a dynamic input")
+      ->type_name("x=1x8,4x8")
+      ->allow_extra_args(false);
   add_target(command, given.target);
   add_judging(command, given);
 }
 
 void add_run(CLI::App& app, Arguments& given) {
-  CLI::App& command = add_command(app, "run", "Run a model on this machine", {"run model.pte --inputs in.npz --outputs out.npz", "run model.pte --inputs a.npz b.npz --outputs x.npz y.npz --numerics fp32"});
+  CLI::App& command =
+      add_command(app, "run", "Run a model on this machine",
+                  {"run model.pte --inputs in.npz --outputs out.npz",
+                   "run model.pte --inputs a.npz b.npz --outputs x.npz y.npz --numerics fp32"});
   add_model(command, given);
   add_running(command, given, "One file for each step, with state kept");
-  command.add_option("--outputs", given.outputs, "One file for each step")->required()->type_name("OUT.npz");
+  command.add_option("--outputs", given.outputs, "One file for each step")
+      ->required()
+      ->type_name("OUT.npz");
   add_arithmetic(command, given);
 }
 
 void add_verify(CLI::App& app, Arguments& given) {
-  CLI::App& command = add_command(app, "verify", "Compare a model's outputs, and find the op that is wrong",
-                                  {"verify model.pte --against model.pt2", "verify model.pte --inputs in.npz --expect out.npz"});
+  CLI::App& command =
+      add_command(app, "verify", "Compare a model's outputs, and find the op that is wrong",
+                  {"verify model.pte --against model.pt2",
+                   "verify model.pte --inputs in.npz --expect out.npz"});
   add_model(command, given);
   add_running(command, given, "One file for each step (generated ones)");
-  command.add_option("--expect", given.outputs, "The right outputs of each step")->type_name("OUT.npz");
-  command.add_option("--against", given.against, "A model that gives them, or the .pt2")->type_name("OTHER");
+  command.add_option("--expect", given.outputs, "The right outputs of each step")
+      ->type_name("OUT.npz");
+  command.add_option("--against", given.against, "A model that gives them, or the .pt2")
+      ->type_name("OTHER");
   add_arithmetic(command, given);
   add_judging(command, given);
 }
 
 void add_reduce(CLI::App& app, Arguments& given) {
-  CLI::App& command = add_command(app, "reduce", "Shrink a model while a command still fails on it",
-                                  {"reduce Model.mlpackage -o Small.mlpackage -- python load.py", "reduce model.pte -o small.pte --random-weights -- ./runner --model {}"});
+  CLI::App& command =
+      add_command(app, "reduce", "Shrink a model while a command still fails on it",
+                  {"reduce Model.mlpackage -o Small.mlpackage -- python load.py",
+                   "reduce model.pte -o small.pte --random-weights -- ./runner --model {}"});
   add_model(command, given);
-  command.add_option("COMMAND", given.failing_command, "After --. The model's path replaces {}, or is last")->required()->type_name("");
+  command
+      .add_option("COMMAND", given.failing_command,
+                  "After --. The model's path replaces {}, or is last")
+      ->required()
+      ->type_name("");
   add_output(command, given, "A .pte for a .pte, and else a .mlpackage");
   command.add_option("--timeout", given.timeout, "For each try (600)")->type_name("SECONDS");
   command.add_flag("--random-weights", given.random_weights, "Replace the weights that are left");
@@ -147,19 +199,22 @@ void add_reduce(CLI::App& app, Arguments& given) {
 }
 
 void add_inspect(CLI::App& app, Arguments& given) {
-  CLI::App& command = add_command(app, "inspect", "Show a model's methods, functions and ops", {"inspect model.pte", "inspect Model.mlpackage --format mil"});
+  CLI::App& command = add_command(app, "inspect", "Show a model's methods, functions and ops",
+                                  {"inspect model.pte", "inspect Model.mlpackage --format mil"});
   add_model(command, given);
   add_choice(command, "--format", given.format, {"text", "json", "mil"}, "The form of the listing");
 }
 
 void add_extract(CLI::App& app, Arguments& given) {
-  CLI::App& command = add_command(app, "extract", "Write out the Core ML models inside a .pte", {"extract model.pte -o models"});
+  CLI::App& command = add_command(app, "extract", "Write out the Core ML models inside a .pte",
+                                  {"extract model.pte -o models"});
   add_model(command, given);
   command.add_option("-o,--output", given.output, "A new folder")->required()->type_name("DIR");
 }
 
 void add_explain(CLI::App& app, Arguments& given) {
-  CLI::App& command = add_command(app, "explain", "Explain a rule, or list them all", {"explain", "explain narrow-state"});
+  CLI::App& command = add_command(app, "explain", "Explain a rule, or list them all",
+                                  {"explain", "explain narrow-state"});
   command.add_option("RULE", given.rule, "As a finding names it")->type_name("");
   add_choice(command, "--format", given.format, {"text", "markdown"}, "The form of the text");
 }
@@ -169,22 +224,26 @@ void require_known_command(const CLI::App& app, std::string_view typed) {
   for (const CLI::App* command : app.get_subcommands({})) {
     names.push_back(command->get_name());
   }
-  require(typed.starts_with('-') || std::ranges::count(names, typed) > 0, "there is no command `{}`; there are {}.{}",
-          typed, join(names), suggestion(typed, names));
+  require(typed.starts_with('-') || std::ranges::count(names, typed) > 0,
+          "there is no command `{}`; there are {}.{}", typed, join(names),
+          suggestion(typed, names));
 }
 
 }  // namespace
 
 std::optional<Arguments> parse_arguments(int argc, char** argv) {
   Arguments given;
-  CLI::App app("Checks, repairs, compiles, runs and verifies Core ML programs, on any machine.", "aneroid");
+  CLI::App app("Checks, repairs, compiles, runs and verifies Core ML programs, on any machine.",
+               "aneroid");
   app.set_version_flag("--version", "aneroid " ANEROID_VERSION);
   app.require_subcommand(1);
-  for (const auto add : {add_check, add_fix, add_compile, add_run, add_verify, add_inspect, add_extract, add_reduce, add_explain}) {
+  for (const auto add : {add_check, add_fix, add_compile, add_run, add_verify, add_inspect,
+                         add_extract, add_reduce, add_explain}) {
     add(app, given);
   }
-  app.footer("Start with `aneroid check MODEL`. `aneroid COMMAND --help` has examples.\n"
-             "Exits 0 if all is well, 1 on findings or a mismatch, 2 on bad input, 3 on a bug.");
+  app.footer(
+      "Start with `aneroid check MODEL`. `aneroid COMMAND --help` has examples.\n"
+      "Exits 0 if all is well, 1 on findings or a mismatch, 2 on bad input, 3 on a bug.");
   require(argc > 1, "no command was given; `aneroid --help` lists them");
   require_known_command(app, argv[1]);
   try {

@@ -8,9 +8,9 @@
 
 #include "cli/status_line.h"
 #include "report/check_report.h"
-#include "report/task_reports.h"
 #include "report/explain.h"
 #include "report/inspect_report.h"
+#include "report/task_reports.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "tasks/extract.h"
@@ -29,13 +29,18 @@ void print_report(const Report& report, const Arguments& given) {
   print(given.format == "json" ? to_json(report) : to_text(report, Terminal::wants_colour()));
 }
 
-std::vector<Path> paths(const std::vector<std::string>& names) { return {names.begin(), names.end()}; }
+std::vector<Path> paths(const std::vector<std::string>& names) {
+  return {names.begin(), names.end()};
+}
 
-Model open(const Arguments& given) { return open_model(given.model, paths(given.data)); }
+Model open(const Arguments& given) {
+  return open_model(given.model, paths(given.data));
+}
 
 ExitCode check_command(const Arguments& given) {
   CheckRequest request = given.check;
-  if (std::error_code ignored; request.config.empty() && std::filesystem::exists(kSettingsFile, ignored)) {
+  if (std::error_code ignored;
+      request.config.empty() && std::filesystem::exists(kSettingsFile, ignored)) {
     request.config = kSettingsFile;
   }
   if (!given.html.empty()) {
@@ -53,7 +58,8 @@ ExitCode check_command(const Arguments& given) {
   return std::ranges::all_of(reports, &CheckReport::passes) ? kFine : kFound;
 }
 
-/// Throws an Error if writing one of `outputs` would change a file that the command reads, or another.
+/// Throws an Error if writing one of `outputs` would change a file that the command reads, or
+/// another.
 void require_apart(std::vector<std::string> outputs, const Arguments& given) {
   std::vector<std::string> taken = {given.model};
   for (const std::vector<std::string>* files : {&given.inputs, &given.data}) {
@@ -62,7 +68,8 @@ void require_apart(std::vector<std::string> outputs, const Arguments& given) {
   std::erase(outputs, "");
   for (const std::string& output : outputs) {
     for (const std::string& other : taken) {
-      require(other.empty() || !overlap(output, other), "{}: writing it would change {}", output, other);
+      require(other.empty() || !overlap(output, other), "{}: writing it would change {}", output,
+              other);
     }
     taken.push_back(output);
   }
@@ -83,7 +90,10 @@ RunOptions run_options(const Arguments& given) {
 ExitCode fix_command(const Arguments& given) {
   require_apart({given.output, given.html}, given);
   const FixReport report = with_status([&](const Progress& progress) {
-    return fix(open(given), given.output, {given.target, read_steps(paths(given.inputs)), given.method, given.allow, given.only, given.weights.empty() ? "int8" : given.weights, given.tolerance, progress});
+    return fix(
+        open(given), given.output,
+        {given.target, read_steps(paths(given.inputs)), given.method, given.allow, given.only,
+         given.weights.empty() ? "int8" : given.weights, given.tolerance, progress});
   });
   print_report(report, given);
   if (!given.html.empty()) {
@@ -97,12 +107,15 @@ std::map<std::string, std::vector<Shape>> parse_shapes(const std::vector<std::st
   std::map<std::string, std::vector<Shape>> shapes;
   for (const std::string& argument : arguments) {
     const std::vector<std::string_view> sides = split(argument, '=');
-    require(sides.size() == 2, "--shapes takes a name and shapes, as in x=1x8,4x8, not `{}`", argument);
+    require(sides.size() == 2, "--shapes takes a name and shapes, as in x=1x8,4x8, not `{}`",
+            argument);
     for (const std::string_view listed : split(sides[1], ',')) {
       Shape& shape = shapes[std::string(sides[0])].emplace_back();
       for (const std::string_view size : split(listed, 'x')) {
-        const auto [end, error] = std::from_chars(size.data(), size.data() + size.size(), shape.emplace_back());
-        require(error == std::errc() && end == size.data() + size.size() && shape.back() > 0, "--shapes: `{}` is not a size", size);
+        const auto [end, error] =
+            std::from_chars(size.data(), size.data() + size.size(), shape.emplace_back());
+        require(error == std::errc() && end == size.data() + size.size() && shape.back() > 0,
+                "--shapes: `{}` is not a size", size);
       }
     }
   }
@@ -114,7 +127,9 @@ ExitCode compile_command(const Arguments& given) {
   const CompileReport report = with_status([&](const Progress& progress) {
     std::vector<Source> sources = open_sources(given.sources);
     distribute_inputs(sources, read_steps(paths(given.inputs)));
-    return compile(sources, given.output, {given.target, given.precision, given.weights, parse_shapes(given.shapes), given.tolerance, progress});
+    return compile(sources, given.output,
+                   {given.target, given.precision, given.weights, parse_shapes(given.shapes),
+                    given.tolerance, progress});
   });
   print_report(report, given);
   return report.is_written() ? kFine : kFound;
@@ -122,11 +137,15 @@ ExitCode compile_command(const Arguments& given) {
 
 ExitCode run_model_command(const Arguments& given) {
   require_apart(given.outputs, given);
-  require(given.inputs.empty() || given.inputs.size() == given.outputs.size(), "give one file to --outputs for each of the {} given to --inputs", given.inputs.size());
+  require(given.inputs.empty() || given.inputs.size() == given.outputs.size(),
+          "give one file to --outputs for each of the {} given to --inputs", given.inputs.size());
   const std::vector<Outputs> outputs = with_status([&](const Progress& progress) {
     progress("running");
     const Model model = open(given);
-    return run(model, given.inputs.empty() ? Steps(given.outputs.size(), {"--inputs"}) : read_steps(paths(given.inputs)), run_options(given));
+    return run(model,
+               given.inputs.empty() ? Steps(given.outputs.size(), {"--inputs"})
+                                    : read_steps(paths(given.inputs)),
+               run_options(given));
   });
   write_outputs(outputs, paths(given.outputs));
   return kFine;
@@ -135,8 +154,11 @@ ExitCode run_model_command(const Arguments& given) {
 ExitCode verify_command(const Arguments& given) {
   const VerifyReport report = with_status([&](const Progress& progress) {
     const Model model = open(given);
-    const std::optional<Model> reference = given.against.empty() ? std::nullopt : std::optional(open_model(given.against));
-    return verify(model, {read_steps(paths(given.inputs)), read_steps(paths(given.outputs)), reference ? &*reference : nullptr, given.tolerance, run_options(given), progress});
+    const std::optional<Model> reference =
+        given.against.empty() ? std::nullopt : std::optional(open_model(given.against));
+    return verify(
+        model, {read_steps(paths(given.inputs)), read_steps(paths(given.outputs)),
+                reference ? &*reference : nullptr, given.tolerance, run_options(given), progress});
   });
   print_report(report, given);
   return report.agrees() ? kFine : kFound;
@@ -148,8 +170,11 @@ ExitCode reduce_command(const Arguments& given) {
     std::signal(number, [](int) { is_interrupted = 1; });
   }
   print_report(with_status([&](const Progress& progress) {
-    return reduce(open(given), given.output, {given.failing_command, given.timeout, given.random_weights, [] { return is_interrupted != 0; }, progress});
-  }), given);
+                 return reduce(open(given), given.output,
+                               {given.failing_command, given.timeout, given.random_weights,
+                                [] { return is_interrupted != 0; }, progress});
+               }),
+               given);
   return kFine;
 }
 
@@ -170,7 +195,8 @@ ExitCode extract_command(const Arguments& given) {
 }
 
 ExitCode explain_command(const Arguments& given) {
-  print(given.format == "markdown" ? explain_in_markdown(given.rule) : explain(given.rule, Terminal::wants_colour()));
+  print(given.format == "markdown" ? explain_in_markdown(given.rule)
+                                   : explain(given.rule, Terminal::wants_colour()));
   return kFine;
 }
 
@@ -178,15 +204,9 @@ ExitCode explain_command(const Arguments& given) {
 
 ExitCode run_command(const Arguments& given) {
   const std::map<std::string_view, ExitCode (*)(const Arguments&)> commands = {
-      {"check", check_command},
-      {"fix", fix_command},
-      {"compile", compile_command},
-      {"run", run_model_command},
-      {"verify", verify_command},
-      {"reduce", reduce_command},
-      {"inspect", inspect_command},
-      {"extract", extract_command},
-      {"explain", explain_command},
+      {"check", check_command},     {"fix", fix_command},         {"compile", compile_command},
+      {"run", run_model_command},   {"verify", verify_command},   {"reduce", reduce_command},
+      {"inspect", inspect_command}, {"extract", extract_command}, {"explain", explain_command},
   };
   return commands.at(given.command)(given);
 }

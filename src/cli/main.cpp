@@ -24,7 +24,7 @@ int main(int argc, char** argv) {
   std::string model;
   try {
     const std::optional<Arguments> given = parse_arguments(argc, argv);
-    model = given ? given->model : "";
+    model = given ? given->model + join(given->sources) + join(given->check.models) : "";
     return given ? run_command(*given) : kFine;
   } catch (const Error& error) {
     return report(kBadInput, error.what());

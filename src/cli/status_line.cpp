@@ -38,7 +38,10 @@ void StatusLine::show_until_done() {
   std::unique_lock lock(mutex_);
   int seconds = 0;
   while (!changed_.wait_for(lock, std::chrono::seconds(1), [&] { return is_done_; })) {
-    std::fputs(fmt::format("\r{:{}.{}}", fmt::format("{} s: {}", ++seconds, activity_), kWidth, kWidth).c_str(), stderr);
+    std::fputs(
+        fmt::format("\r{:{}.{}}", fmt::format("{} s: {}", ++seconds, activity_), kWidth, kWidth)
+            .c_str(),
+        stderr);
   }
   if (seconds > 0) {
     std::fputs(fmt::format("\r{:{}}\r", "", kWidth).c_str(), stderr);

@@ -9,8 +9,8 @@
 
 namespace aneroid::cli {
 
-/// Shows what a task is doing, and for how long, on standard error if that is a terminal. It appears
-/// after the first second, and is erased at the end.
+/// Shows what a task is doing, and for how long, on standard error if that is a terminal. It
+/// appears after the first second, and is erased at the end.
 class StatusLine {
  public:
   StatusLine();

@@ -18,15 +18,20 @@ using Dynamism = HostTensor::Dynamism;
 std::vector<Shape> output_bounds(const LoweredProgram& program) {
   Function largest = program.function;
   for (const Port& port : program.inputs) {
-    if (port.input >= 0 && port.host.tensor.dynamism != Dynamism::Static && is_static(port.host.tensor.shape)) {
-      std::ranges::find(largest.signature.inputs, largest[largest.inputs[port.input]].name, &Feature::name)->shape = port.host.tensor.shape;
+    if (port.input >= 0 && port.host.tensor.dynamism != Dynamism::Static &&
+        is_static(port.host.tensor.shape)) {
+      std::ranges::find(largest.signature.inputs, largest[largest.inputs[port.input]].name,
+                        &Feature::name)
+          ->shape = port.host.tensor.shape;
     }
   }
   const Graph graph(largest);
   // A size that depends on data counts elements of some tensor.
   double most = 1;
   for (size_t id = 0; id < largest.values.size(); ++id) {
-    most = std::max(most, graph.uses.is_constant(static_cast<ValueId>(id)) ? 0 : graph.elements(static_cast<ValueId>(id)));
+    most = std::max(most, graph.uses.is_constant(static_cast<ValueId>(id))
+                              ? 0
+                              : graph.elements(static_cast<ValueId>(id)));
   }
   std::vector<Shape> bounds;
   for (const ValueId id : largest.body.outputs) {
@@ -40,7 +45,10 @@ std::vector<Shape> output_bounds(const LoweredProgram& program) {
 class MethodAssembly {
  public:
   MethodAssembly(Host& host, const NamedProgram& named, bool is_source)
-      : program_(named.program), function_(program_.function), is_source_(is_source), editor_(host, static_cast<int>(host.methods.size()) - 1) {}
+      : program_(named.program),
+        function_(program_.function),
+        is_source_(is_source),
+        editor_(host, static_cast<int>(host.methods.size()) - 1) {}
 
   Binding run() {
     Method& method = editor_.method();
@@ -80,21 +88,26 @@ class MethodAssembly {
     }
     value.tensor.extra = HostTensor::Extra{port.name};
     // Without bounds, the host only serves to run the program here, and plans nothing that varies.
-    const bool is_unplanned = is_source_ || (value.tensor.dynamism != Dynamism::Static && !is_bounded());
-    return is_unplanned ? editor_.add(value) : editor_.add_tensor(value.tensor.type(), value.tensor.dynamism);
+    const bool is_unplanned =
+        is_source_ || (value.tensor.dynamism != Dynamism::Static && !is_bounded());
+    return is_unplanned ? editor_.add(value)
+                        : editor_.add_tensor(value.tensor.type(), value.tensor.dynamism);
   }
 
   bool is_bounded() const {
-    return std::ranges::all_of(program_.inputs, [](const Port& port) { return is_static(port.host.tensor.shape); });
+    return std::ranges::all_of(program_.inputs,
+                               [](const Port& port) { return is_static(port.host.tensor.shape); });
   }
 
   bool is_refused(DType dtype) const {
-    return !is_source_ && (dtype == DType::I8 || dtype == DType::BF16 || dtype == DType::U16 || dtype == DType::U32 || dtype == DType::U64);
+    return !is_source_ && (dtype == DType::I8 || dtype == DType::BF16 || dtype == DType::U16 ||
+                           dtype == DType::U32 || dtype == DType::U64);
   }
 
   /// The tensor at `index` as the delegate is to see it, if its rank was folded.
   int folded(int index, const Type& type) {
-    const bool is_folded = editor_.tensor(index).shape.size() > std::max<size_t>(type.shape.size(), 1);
+    const bool is_folded =
+        editor_.tensor(index).shape.size() > std::max<size_t>(type.shape.size(), 1);
     return is_folded ? editor_.add_alias(index, type.shape) : index;
   }
 
@@ -131,7 +144,8 @@ class MethodAssembly {
       return;
     }
     const Type& type = function_[function_.body.outputs[port.output]].type;
-    const int buffer = editor_.add_buffer(port.initial.value().as(type.dtype).reshaped(type.shape), port.name);
+    const int buffer =
+        editor_.add_buffer(port.initial.value().as(type.dtype).reshaped(type.shape), port.name);
     if (port.input >= 0) {
       inputs_[port.input] = buffer;
     }
@@ -167,19 +181,26 @@ class MethodAssembly {
   std::vector<Instruction> after_;
 };
 
-Model assemble(std::vector<NamedProgram> methods, const std::string& format, const std::string& units) {
+Model assemble(std::vector<NamedProgram> methods, const std::string& format,
+               const std::string& units) {
   Model model{.format = format, .host = Host()};
-  const bool shares = format == "pte" && methods.size() > 1 && methods[0].program.function.opset() >= Opset::Ios18;
+  const bool shares =
+      format == "pte" && methods.size() > 1 && methods[0].program.function.opset() >= Opset::Ios18;
   for (NamedProgram& named : methods) {
     Function& function = named.program.function;
     if (!shares || model.programs.empty()) {
-      model.programs.push_back({.specification_version = specification_version(function.opset()), .default_function = shares ? named.name : ""});
+      model.programs.push_back({.specification_version = specification_version(function.opset()),
+                                .default_function = shares ? named.name : ""});
       model.host->payloads.push_back({.shared_key = shares ? "coreml" : ""});
     }
     function.name = shares ? named.name : "main";
-    const Delegate delegate{std::string(executorch::kCoreMlBackend), {{"compute_units", units}}, static_cast<int>(model.programs.size()) - 1, shares ? named.name : ""};
+    const Delegate delegate{std::string(executorch::kCoreMlBackend),
+                            {{"compute_units", units}},
+                            static_cast<int>(model.programs.size()) - 1,
+                            shares ? named.name : ""};
     model.host->methods.push_back({.name = named.name, .delegates = {delegate}});
-    model.host->payloads.back().bindings[shares ? named.name : ""] = MethodAssembly(*model.host, named, format == "pt2").run();
+    model.host->payloads.back().bindings[shares ? named.name : ""] =
+        MethodAssembly(*model.host, named, format == "pt2").run();
     model.programs.back().functions.push_back(std::move(function));
   }
   return model;
@@ -200,7 +221,9 @@ Model assemble_source(std::vector<NamedProgram> methods) {
   return assemble(std::move(methods), "pt2", "cpu_only");
 }
 
-Model assemble_pte(std::vector<NamedProgram> methods, const std::string& units) { return assemble(std::move(methods), "pte", units); }
+Model assemble_pte(std::vector<NamedProgram> methods, const std::string& units) {
+  return assemble(std::move(methods), "pte", units);
+}
 
 void add_host(Model& model) {
   const Program& program = model.programs.at(0);
@@ -208,22 +231,28 @@ void add_host(Model& model) {
   host.payloads.emplace_back();
   for (const Function& function : program.functions) {
     const Graph graph(function);
-    host.methods.push_back({.name = function.name, .delegates = {{std::string(executorch::kCoreMlBackend), {}, 0, function.name}}, .arena_sizes = {0, 0}});
+    host.methods.push_back(
+        {.name = function.name,
+         .delegates = {{std::string(executorch::kCoreMlBackend), {}, 0, function.name}},
+         .arena_sizes = {0, 0}});
     Method& method = host.methods.back();
     MethodEditor editor(host, static_cast<int>(host.methods.size()) - 1);
     Binding& binding = host.payloads[0].bindings[function.name];
     const auto add = [&](ValueId id, std::vector<int>& ports, std::vector<std::string>& names) {
       const Type& type = function[id].type;
       if (type.kind != Type::Kind::State) {
-        require(type.is_tensor() && type.dtype != DType::String, "`{}` is not an array of numbers", function[id].name);
+        require(type.is_tensor() && type.dtype != DType::String, "`{}` is not an array of numbers",
+                function[id].name);
         HostValue value = unplanned_tensor({type.dtype, graph.shape(id)});
         value.tensor.dynamism = type.is_static() ? Dynamism::Static : Dynamism::Unbounded;
         ports.push_back(editor.add(value));
         names.push_back(function[id].name);
       }
     };
-    std::ranges::for_each(function.inputs, [&](ValueId id) { add(id, method.inputs, binding.inputs); });
-    std::ranges::for_each(function.body.outputs, [&](ValueId id) { add(id, method.outputs, binding.outputs); });
+    std::ranges::for_each(function.inputs,
+                          [&](ValueId id) { add(id, method.inputs, binding.inputs); });
+    std::ranges::for_each(function.body.outputs,
+                          [&](ValueId id) { add(id, method.outputs, binding.outputs); });
     method.instructions = {{.kind = Instruction::Kind::Delegate, .arguments = method.inputs}};
     std::ranges::copy(method.outputs, std::back_inserter(method.instructions[0].arguments));
   }

@@ -21,8 +21,9 @@ Model assemble_source(std::vector<NamedProgram> methods);
 /// functions of one Core ML model where the OS allows. `units` is the delegate's compile spec.
 Model assemble_pte(std::vector<NamedProgram> methods, const std::string& units);
 
-/// Gives a lone Core ML program a host with a method for each function, which takes and returns what
-/// that function does. Repairs can then move its boundary and still be checked against the original.
+/// Gives a lone Core ML program a host with a method for each function, which takes and returns
+/// what that function does. Repairs can then move its boundary and still be checked against the
+/// original.
 void add_host(Model& model);
 
 }  // namespace aneroid::compiler

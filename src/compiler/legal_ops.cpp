@@ -17,8 +17,11 @@ Tensor as_int32(const Tensor& tensor) {
   Ints values = tensor.to_ints();
   for (int64_t& value : values) {
     // The ends of the range stand for "no bound".
-    value = value == INT64_MAX || value == INT64_MIN ? std::clamp<int64_t>(value, INT32_MIN, INT32_MAX) : value;
-    require(value >= INT32_MIN && value <= INT32_MAX, "the integer {} does not fit in int32, which is Core ML's widest", value);
+    value = value == INT64_MAX || value == INT64_MIN
+                ? std::clamp<int64_t>(value, INT32_MIN, INT32_MAX)
+                : value;
+    require(value >= INT32_MIN && value <= INT32_MAX,
+            "the integer {} does not fit in int32, which is Core ML's widest", value);
   }
   return Tensor::from_ints(DType::I32, tensor.shape(), values);
 }
@@ -27,7 +30,8 @@ Tensor as_int32(const Tensor& tensor) {
 bool refuses_booleans(const Op& op, std::string_view parameter) {
   const bool holds_data = parameter == "x" || parameter == "y" || parameter == "update";
   return holds_data && !op.type.starts_with("logical_") &&
-         !is_one_of(op, {"cast", "shape", "reshape", "expand_dims", "squeeze", "transpose", "reverse", "slice_by_index", "slice_by_size"});
+         !is_one_of(op, {"cast", "shape", "reshape", "expand_dims", "squeeze", "transpose",
+                         "reverse", "slice_by_index", "slice_by_size"});
 }
 
 DType legal_dtype(DType dtype, DType real, Opset opset) {
@@ -40,7 +44,8 @@ DType legal_dtype(DType dtype, DType real, Opset opset) {
 
 Var emit_cast(const std::vector<Given>& arguments, DType real) {
   const Var x = arguments.at(0).values.at(0);
-  const DType wanted = dtype_named(arguments.at(1).values.at(0).constant().value().strings()[0]).value();
+  const DType wanted =
+      dtype_named(arguments.at(1).values.at(0).constant().value().strings()[0]).value();
   if (is_integer(wanted)) {
     return narrowed(x, DType::I32);
   }
@@ -49,7 +54,8 @@ Var emit_cast(const std::vector<Given>& arguments, DType real) {
 
 Vars emit_decoder(Builder& builder, const Op& op, std::vector<Given> arguments, DType real) {
   for (Given& argument : arguments) {
-    const Var value = argument.constant ? builder.constant(*argument.constant) : argument.values.at(0);
+    const Var value =
+        argument.constant ? builder.constant(*argument.constant) : argument.values.at(0);
     argument = {argument.name, is_float(value.dtype()) ? cast(value, real) : value};
   }
   return builder.results(op.type, arguments);
@@ -64,8 +70,10 @@ Var narrowed(Var value, DType dtype) {
   }
   // An epsilon must not vanish.
   constexpr double kLeastHalf = 0x1p-24;
-  if (const std::optional<double> number = known_number(value); number && dtype == DType::F16 && *number != 0 && std::abs(*number) < kLeastHalf) {
-    return value.builder().constant(Tensor::from_reals(dtype, value.shape(), {std::copysign(kLeastHalf, *number)}));
+  if (const std::optional<double> number = known_number(value);
+      number && dtype == DType::F16 && *number != 0 && std::abs(*number) < kLeastHalf) {
+    return value.builder().constant(
+        Tensor::from_reals(dtype, value.shape(), {std::copysign(kLeastHalf, *number)}));
   }
   return cast(value, dtype);
 }
@@ -85,7 +93,11 @@ Vars emit_legal(Builder& builder, const Op& op, std::vector<Given> arguments, DT
     for (Var& value : argument.values) {
       const bool is_refused = value.dtype() == DType::Bool && refuses_booleans(op, argument.name);
       had_booleans = had_booleans || is_refused;
-      value = op.type == "shape" ? value : narrowed(value, is_refused ? real : legal_dtype(value.dtype(), real, builder.function().opset()));
+      value = op.type == "shape"
+                  ? value
+                  : narrowed(value, is_refused ? real
+                                               : legal_dtype(value.dtype(), real,
+                                                             builder.function().opset()));
     }
   }
   Vars results = builder.results(op.type, arguments);

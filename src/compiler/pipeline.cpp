@@ -5,7 +5,8 @@
 
 namespace aneroid::compiler {
 
-Prepared prepare(const torch::ExportedProgram& source, Opset opset, bool is_for_fp16, const std::optional<WeightScheme>& weights) {
+Prepared prepare(const torch::ExportedProgram& source, Opset opset, bool is_for_fp16,
+                 const std::optional<WeightScheme>& weights) {
   Prepared prepared{lower::lower_program(source, opset)};
   Function& function = prepared.program.function;
   fuse_channel_arithmetic(function);

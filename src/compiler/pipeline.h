@@ -14,7 +14,8 @@ struct Prepared {
 };
 
 /// Lowers `source`, and gives it fp16-safe forms if `is_for_fp16`, and ranks of at most 5.
-Prepared prepare(const torch::ExportedProgram& source, Opset opset, bool is_for_fp16, const std::optional<WeightScheme>& weights);
+Prepared prepare(const torch::ExportedProgram& source, Opset opset, bool is_for_fp16,
+                 const std::optional<WeightScheme>& weights);
 
 /// The opset of an iOS release, such as 17.
 Opset opset_for(int os);

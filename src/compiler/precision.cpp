@@ -13,11 +13,14 @@ constexpr double kFaint = 0x1p-16;
 /// Larger constants are weights, which are not read.
 constexpr int64_t kInspected = 1 << 16;
 
-bool is_layer(const Op& op) { return is_one_of(op, {"linear", "conv", "conv_transpose", "matmul"}); }
+bool is_layer(const Op& op) {
+  return is_one_of(op, {"linear", "conv", "conv_transpose", "matmul"});
+}
 
 class Planner {
  public:
-  Planner(const Function& function, const ObservedRanges* ranges) : function_(function), uses_(function), ranges_(ranges) {}
+  Planner(const Function& function, const ObservedRanges* ranges)
+      : function_(function), uses_(function), ranges_(ranges) {}
 
   std::set<const Op*> plan(Caution caution) {
     for (const Op& op : function_.body.ops) {
@@ -27,15 +30,18 @@ class Planner {
     }
     std::set<const Op*> exact;
     for (auto op = function_.body.ops.rbegin(); op != function_.body.ops.rend(); ++op) {
-      if (!op->is_constant() && !is_layer(*op) && touches_floats(*op) && (exact.contains(&*op) || is_touchy(*op, caution))) {
+      if (!op->is_constant() && !is_layer(*op) && touches_floats(*op) &&
+          (exact.contains(&*op) || is_touchy(*op, caution))) {
         wide_.insert(&*op);
-        for_each_operand(*op, [&](ValueId id) { exact.insert(is_real(id) ? uses_.producer(id) : nullptr); });
+        for_each_operand(
+            *op, [&](ValueId id) { exact.insert(is_real(id) ? uses_.producer(id) : nullptr); });
       }
     }
     // A layer needs its compressed weight in its own dtype.
     for (const Op& op : function_.body.ops) {
       const auto is_wide = [&](const Op* user) { return wide_.contains(user); };
-      if (op.type.starts_with("constexpr_") && std::ranges::any_of(uses_.users(op.outputs[0]), is_wide)) {
+      if (op.type.starts_with("constexpr_") &&
+          std::ranges::any_of(uses_.users(op.outputs[0]), is_wide)) {
         wide_.insert(&op);
         wide_.insert(uses_.users(op.outputs[0]).begin(), uses_.users(op.outputs[0]).end());
       }
@@ -53,13 +59,18 @@ class Planner {
     return found;
   }
 
-  bool touches_floats(const Op& op) const { return any_value(op, [&](ValueId id) { return is_real(id); }); }
+  bool touches_floats(const Op& op) const {
+    return any_value(op, [&](ValueId id) { return is_real(id); });
+  }
 
   /// The largest finite magnitude of a small constant or of an observed value; 0 if not known.
   double peak(ValueId id) const {
     double largest = 0;
-    if (const Tensor* tensor = function_.constant(id); tensor != nullptr && tensor->count() <= kInspected) {
-      std::ranges::for_each(tensor->to_reals(), [&](double value) { largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest; });
+    if (const Tensor* tensor = function_.constant(id);
+        tensor != nullptr && tensor->count() <= kInspected) {
+      std::ranges::for_each(tensor->to_reals(), [&](double value) {
+        largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+      });
     } else if (ranges_ != nullptr && ranges_->contains(function_[id].name)) {
       largest = ranges_->at(function_[id].name);
     }
@@ -69,8 +80,10 @@ class Planner {
   bool is_out_of_range(const Op& op) const {
     return any_value(op, [&](ValueId id) {
       const double largest = is_real(id) ? peak(id) : 0;
-      // A tiny constant that is added or compared with is an epsilon, which only has to stay above 0.
-      const bool must_be_exact = function_.constant(id) == nullptr || is_one_of(op, {"mul", "real_div", "pow"});
+      // A tiny constant that is added or compared with is an epsilon, which only has to stay above
+      // 0.
+      const bool must_be_exact =
+          function_.constant(id) == nullptr || is_one_of(op, {"mul", "real_div", "pow"});
       return largest > kHalfMax || (must_be_exact && largest > 0 && largest < kFaint);
     });
   }
@@ -81,20 +94,29 @@ class Planner {
     bool has_count = false;
     bool has_other = is_layer(op) && op.type != "matmul";
     for_each_operand(op, [&](ValueId id) {
-      const bool is_count = counted_.contains(id) || (op.type == "cast" && function_[id].type.dtype == DType::I64);
+      const bool is_count =
+          counted_.contains(id) || (op.type == "cast" && function_[id].type.dtype == DType::I64);
       has_count = has_count || is_count;
       has_other = has_other || (!is_count && is_real(id) && !uses_.is_constant(id));
     });
     if (has_count && !has_other && !is_one_of(op, {"sin", "cos", "tanh", "sigmoid", "softmax"})) {
-      std::ranges::copy_if(op.outputs, std::inserter(counted_, counted_.end()), [&](ValueId id) { return is_real(id); });
+      std::ranges::copy_if(op.outputs, std::inserter(counted_, counted_.end()),
+                           [&](ValueId id) { return is_real(id); });
     }
     return has_count && !has_other;
   }
 
   bool is_touchy(const Op& op, Caution caution) const {
-    const bool decides = std::ranges::any_of(op.outputs, [&](ValueId id) { return !is_real(id); }) || is_one_of(op, {"floor", "ceil", "round", "sign", "mod", "floor_div"});
-    const bool magnifies = is_one_of(op, {"exp", "exp2", "log", "pow", "real_div", "rsqrt", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "acos", "asin", "atanh", "sub", "softmax", "layer_norm", "cumsum", "reduce_prod", "reduce_sum", "reduce_mean"});
-    return op.type != "shape" && ((caution >= Caution::Decisions && decides) || (caution >= Caution::Sensitive && magnifies));
+    const bool decides =
+        std::ranges::any_of(op.outputs, [&](ValueId id) { return !is_real(id); }) ||
+        is_one_of(op, {"floor", "ceil", "round", "sign", "mod", "floor_div"});
+    const bool magnifies = is_one_of(
+        op, {"exp",    "exp2",        "log",        "pow",        "real_div", "rsqrt",
+             "sqrt",   "sin",         "cos",        "tan",        "sinh",     "cosh",
+             "acos",   "asin",        "atanh",      "sub",        "softmax",  "layer_norm",
+             "cumsum", "reduce_prod", "reduce_sum", "reduce_mean"});
+    return op.type != "shape" && ((caution >= Caution::Decisions && decides) ||
+                                  (caution >= Caution::Sensitive && magnifies));
   }
 
   const Function& function_;
@@ -106,7 +128,8 @@ class Planner {
 
 }  // namespace
 
-PrecisionPlan::PrecisionPlan(const Function& function, const ObservedRanges* ranges, Caution caution)
+PrecisionPlan::PrecisionPlan(const Function& function, const ObservedRanges* ranges,
+                             Caution caution)
     : is_half_(true), wide_(Planner(function, ranges).plan(caution)) {}
 
 }  // namespace aneroid::compiler

@@ -25,7 +25,9 @@ class PrecisionPlan {
   /// `ranges` is null if the program has not been run.
   PrecisionPlan(const Function& function, const ObservedRanges* ranges, Caution caution);
 
-  DType dtype_of(const Op& op) const { return is_half_ && !wide_.contains(&op) ? DType::F16 : DType::F32; }
+  DType dtype_of(const Op& op) const {
+    return is_half_ && !wide_.contains(&op) ? DType::F16 : DType::F32;
+  }
   /// The ops on floats that are kept in fp32, in no order.
   const std::set<const Op*>& kept_wide() const { return wide_; }
 

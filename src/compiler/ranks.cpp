@@ -57,25 +57,33 @@ Var transposed(Var x, const Ints& order) {
   std::erase_if(moving, [&](int64_t axis) { return shape[axis] == 1; });
   std::vector<Ints> runs;
   for (const int64_t axis : moving) {
-    const bool continues = !runs.empty() && runs.back().back() < axis && product(dims(shape), runs.back().back() + 1, axis).is(1);
+    const bool continues = !runs.empty() && runs.back().back() < axis &&
+                           product(dims(shape), runs.back().back() + 1, axis).is(1);
     (continues ? runs.back() : runs.emplace_back()).push_back(axis);
   }
   std::vector<Ints> current = runs;
   std::ranges::sort(current);
   const auto merged_sizes = [&] {
     Dims merged;
-    std::ranges::transform(current, std::back_inserter(merged), [&](const Ints& run) { return product(dims(shape), run.front(), run.back() + 1); });
+    std::ranges::transform(current, std::back_inserter(merged), [&](const Ints& run) {
+      return product(dims(shape), run.front(), run.back() + 1);
+    });
     return merged;
   };
   Ints places;
-  std::ranges::transform(runs, std::back_inserter(places), [&](const Ints& run) { return std::ranges::find(current, run) - current.begin(); });
+  std::ranges::transform(runs, std::back_inserter(places), [&](const Ints& run) {
+    return std::ranges::find(current, run) - current.begin();
+  });
   if (runs.size() <= kMostAxes) {
     return transpose(reshape(x, merged_sizes()), places);
   }
   for (int64_t done = 0; done < std::ssize(runs); ++done) {
     const int64_t from = std::ranges::find(current, runs[done]) - current.begin();
     const Dims all = merged_sizes();
-    x = from == done ? x : swap_axes(reshape(x, {product(all, 0, done), product(all, done, from), all[from], product(all, from + 1)}), 1, 2);
+    x = from == done ? x
+                     : swap_axes(reshape(x, {product(all, 0, done), product(all, done, from),
+                                             all[from], product(all, from + 1)}),
+                                 1, 2);
     std::rotate(current.begin() + done, current.begin() + from, current.begin() + from + 1);
   }
   return x;
@@ -83,7 +91,8 @@ Var transposed(Var x, const Ints& order) {
 
 class Folding {
  public:
-  Folding(Builder& builder, const Op& op, std::vector<Given> arguments, Shape result) : builder_(builder), op_(op), arguments_(std::move(arguments)), result_(std::move(result)) {}
+  Folding(Builder& builder, const Op& op, std::vector<Given> arguments, Shape result)
+      : builder_(builder), op_(op), arguments_(std::move(arguments)), result_(std::move(result)) {}
 
   /// In any shape with the right elements.
   Vars results() {
@@ -91,7 +100,8 @@ class Folding {
       return {value("x")};
     }
     if (is_one_of(op_, {"transpose", "tile"})) {
-      return {op_.type == "tile" ? tiled(value("x"), integers("reps")) : transposed(value("x"), integers("perm"))};
+      return {op_.type == "tile" ? tiled(value("x"), integers("reps"))
+                                 : transposed(value("x"), integers("perm"))};
     }
     if (op_.type == "layer_norm" || op_.type == "pad") {
       return on_last_axes(op_.type == "pad" ? integers("pad").size() / 2 : integers("axes").size());
@@ -109,7 +119,9 @@ class Folding {
   }
 
  private:
-  Var value(std::string_view name) const { return std::ranges::find(arguments_, name, &Given::name)->values.at(0); }
+  Var value(std::string_view name) const {
+    return std::ranges::find(arguments_, name, &Given::name)->values.at(0);
+  }
   Ints integers(std::string_view name) const { return value(name).constant().value().to_ints(); }
   Vars emit() { return builder_.results(op_.type, arguments_); }
 
@@ -118,7 +130,9 @@ class Folding {
     if (count >= kMostAxes) {
       require(op_.type == "pad", "it normalises over {} axes", count);
       const Ints amounts = integers("pad");
-      return {on_axis(x, x.rank() - static_cast<int>(count), [&](Var rows) { return pad(rows, 1, amounts[0], amounts[1], known_number(value("constant_val")).value()); })};
+      return {on_axis(x, x.rank() - static_cast<int>(count), [&](Var rows) {
+        return pad(rows, 1, amounts[0], amounts[1], known_number(value("constant_val")).value());
+      })};
     }
     set_argument(arguments_, {"x", reshape(x, leading_merged(dims(x.shape()), count + 1))});
     return emit();
@@ -147,7 +161,9 @@ class Folding {
     for (Given& argument : arguments_) {
       for (Var& operand : argument.values) {
         const bool is_row_list = picks_rows && argument.name == "indices";
-        operand = is_row_list ? flatten(operand) : (operand.rank() == source.rank() ? as_three_axes(operand, axis) : operand);
+        operand = is_row_list
+                      ? flatten(operand)
+                      : (operand.rank() == source.rank() ? as_three_axes(operand, axis) : operand);
       }
     }
     set_argument(arguments_, {"axis", 1});
@@ -159,7 +175,8 @@ class Folding {
     const Var x = value("x");
     const Shape piece = op_.type == "slice_update" ? value("update").shape() : result_;
     const Shape whole = x.shape();
-    const int axis = std::min(static_cast<int>(std::ranges::mismatch(piece, whole).in1 - piece.begin()), x.rank() - 1);
+    const int axis = std::min(
+        static_cast<int>(std::ranges::mismatch(piece, whole).in1 - piece.begin()), x.rank() - 1);
     const Dim begin(select(value("begin"), 0, axis));
     const int64_t step = op_.input("stride") ? integers("stride")[axis] : 1;
     const Dim end = begin + ((piece[axis] - 1) * step + 1);
@@ -175,7 +192,8 @@ class Folding {
       Shape full = result_;
       const Shape own = value(name).shape();
       std::copy_n(own.rbegin(), 2, full.rbegin());
-      set_argument(arguments_, {name, reshape(expanded(value(name), full), leading_merged(dims(full), 3))});
+      set_argument(arguments_,
+                   {name, reshape(expanded(value(name), full), leading_merged(dims(full), 3))});
     }
     return emit();
   }
@@ -193,7 +211,8 @@ class Folding {
     std::vector<bool> last;
     for (size_t axis = 0; axis < result_.size(); ++axis) {
       std::vector<bool> pattern;
-      std::ranges::transform(operands, std::back_inserter(pattern), [&](const Var* x) { return x->shape()[axis] == 1; });
+      std::ranges::transform(operands, std::back_inserter(pattern),
+                             [&](const Var* x) { return x->shape()[axis] == 1; });
       for (size_t i = 0; i < operands.size() && result_[axis] != 1; ++i) {
         Dim& length = pattern == last ? merged[i].back() : merged[i].emplace_back(1);
         length = length * operands[i]->shape()[axis];
@@ -201,7 +220,8 @@ class Folding {
       last = result_[axis] == 1 ? last : pattern;
     }
     for (size_t i = 0; i < operands.size(); ++i) {
-      *operands[i] = merged[i].size() <= kMostAxes ? reshape(*operands[i], merged[i]) : flatten(expanded(*operands[i], result_));
+      *operands[i] = merged[i].size() <= kMostAxes ? reshape(*operands[i], merged[i])
+                                                   : flatten(expanded(*operands[i], result_));
     }
     return emit();
   }
@@ -221,21 +241,28 @@ bool has_high_rank(const Function& function, const Op& op) {
   };
   for_each_operand(op, look);
   std::ranges::for_each(op.outputs, look);
-  require(!found || is_fixed, "`{}` has a rank above 5 and a size that varies, which cannot be folded", function.name_of(op));
+  require(!found || is_fixed,
+          "`{}` has a rank above 5 and a size that varies, which cannot be folded",
+          function.name_of(op));
   return found && !op.is_constant();
 }
 
 }  // namespace
 
 void fold_ranks(Function& function) {
-  if (std::ranges::none_of(function.values, [](const Value& value) { return value.type.rank() > kMostAxes; })) {
+  if (std::ranges::none_of(function.values,
+                           [](const Value& value) { return value.type.rank() > kMostAxes; })) {
     return;
   }
-  const auto folded = [](const Shape& shape) { return shape.size() <= kMostAxes ? shape : shape_of(leading_merged(dims(shape), kMostAxes)); };
+  const auto folded = [](const Shape& shape) {
+    return shape.size() <= kMostAxes ? shape : shape_of(leading_merged(dims(shape), kMostAxes));
+  };
   Transcript copy(function);
   for (const ValueId id : function.inputs) {
     const Type& type = function[id].type;
-    require(type.rank() <= kMostAxes || type.is_static(), "`{}` has a rank above 5 and a size that varies, which cannot be folded", function[id].name);
+    require(type.rank() <= kMostAxes || type.is_static(),
+            "`{}` has a rank above 5 and a size that varies, which cannot be folded",
+            function[id].name);
     const Var input = copy.builder().input(function[id].name, {type.dtype, folded(type.shape)});
     copy.set(id, type.rank() > kMostAxes ? reshape(input, dims(type.shape)) : input);
   }
@@ -243,7 +270,9 @@ void fold_ranks(Function& function) {
     if (!has_high_rank(function, op)) {
       return copy.builder().results(op.type, arguments);
     }
-    Vars results = Folding(copy.builder(), op, std::move(arguments), function[op.outputs[0]].type.shape).results();
+    Vars results =
+        Folding(copy.builder(), op, std::move(arguments), function[op.outputs[0]].type.shape)
+            .results();
     for (size_t i = 0; i < results.size(); ++i) {
       results[i] = reshape(results[i], dims(function[op.outputs[i]].type.shape));
     }
@@ -251,7 +280,9 @@ void fold_ranks(Function& function) {
   });
   Vars outputs = copy.outputs();
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const Var output = outputs[i].rank() > kMostAxes ? reshape(outputs[i], dims(folded(outputs[i].shape()))) : outputs[i];
+    const Var output = outputs[i].rank() > kMostAxes
+                           ? reshape(outputs[i], dims(folded(outputs[i].shape())))
+                           : outputs[i];
     outputs[i] = copy.builder().named_copy(output, "result");
   }
   function = copy.finish(outputs);

@@ -27,7 +27,8 @@ Var compressed(Builder& builder, const Tensor& weight, const WeightScheme& schem
   if (is_signed_integer(scheme.dtype)) {
     // Where the groups do not divide a row, the row has one scale.
     const bool has_groups = scheme.group > 0 && weight.shape()[1] % scheme.group == 0;
-    const QuantizedWeight even = quantize_evenly(weight, scheme.dtype, has_groups ? scheme.group : 0);
+    const QuantizedWeight even =
+        quantize_evenly(weight, scheme.dtype, has_groups ? scheme.group : 0);
     value = expr::scaled_weight(builder, even.codes, even.scales.as(DType::F32), std::nullopt);
   } else {
     const QuantizedWeight palette = quantize_to_palette(weight, scheme.dtype);
@@ -40,27 +41,36 @@ Var compressed(Builder& builder, const Tensor& weight, const WeightScheme& schem
 
 WeightScheme weight_scheme_named(const std::string& name) {
   std::smatch parts;
-  require(std::regex_match(name, parts, std::regex(R"((?:(int[48])(?:-g([1-9]\d{0,4}))?|palette([123468]))(\+tables)?)")),
-          "`{}` is not a way to store weights; choose int8, int4, int4-g32 (or another group size), or palette4 (or 1, 2, 3, 6 or 8 bits), and add +tables to include embeddings", name);
-  const DType dtype = parts[1].matched ? dtype_named(parts[1].str()).value() : expr::index_dtype(std::stoi(parts[3])).value();
+  require(std::regex_match(
+              name, parts,
+              std::regex(R"((?:(int[48])(?:-g([1-9]\d{0,4}))?|palette([123468]))(\+tables)?)")),
+          "`{}` is not a way to store weights; choose int8, int4, int4-g32 (or another group "
+          "size), or palette4 (or 1, 2, 3, 6 or 8 bits), and add +tables to include embeddings",
+          name);
+  const DType dtype = parts[1].matched ? dtype_named(parts[1].str()).value()
+                                       : expr::index_dtype(std::stoi(parts[3])).value();
   return {dtype, parts[2].matched ? std::stoi(parts[2]) : 0, parts[4].matched};
 }
 
 int quantize_weights(Function& function, const WeightScheme& scheme) {
   const bool is_basic = scheme.dtype == DType::I8 && scheme.group == 0;
-  require(function.opset() >= (is_basic ? Opset::Ios16 : Opset::Ios18), "these weights need iOS {} or later", is_basic ? 16 : 18);
+  require(function.opset() >= (is_basic ? Opset::Ios16 : Opset::Ios18),
+          "these weights need iOS {} or later", is_basic ? 16 : 18);
   std::unordered_map<ValueId, ValueId> made;
   // The layers are changed, not the constants: a table that is also a layer's weight stays exact
   // where it is looked up.
   rewrite(function, [&](Builder& builder, const Op& op) -> Replacement {
     const std::string_view parameter = op.type == "gather" ? "x" : "weight";
     const std::optional<ValueId> id = op.input(parameter);
-    const std::optional<Tensor> weight = id && takes_as_weight(op, *id, scheme) ? builder[*id].constant() : std::nullopt;
-    if (!weight || !is_float(weight->dtype()) || weight->rank() < 2 || weight->count() < kWorthCompressing) {
+    const std::optional<Tensor> weight =
+        id && takes_as_weight(op, *id, scheme) ? builder[*id].constant() : std::nullopt;
+    if (!weight || !is_float(weight->dtype()) || weight->rank() < 2 ||
+        weight->count() < kWorthCompressing) {
       return std::nullopt;
     }
     if (!made.contains(*id)) {
-      made[*id] = with_context(function[*id].name, [&] { return compressed(builder, *weight, scheme).id(); });
+      made[*id] = with_context(function[*id].name,
+                               [&] { return compressed(builder, *weight, scheme).id(); });
     }
     std::vector<Given> arguments = arguments_of(builder, op);
     set_argument(arguments, {parameter, expr::cast(builder[made[*id]], weight->dtype())});

@@ -16,13 +16,23 @@ constexpr std::string_view kMagic = "\x93NUMPY";
 
 using Code = std::pair<std::string_view, DType>;
 constexpr std::array<Code, 12> kCodes = {{
-    {"b1", DType::Bool}, {"f2", DType::F16}, {"f4", DType::F32}, {"f8", DType::F64},
-    {"i1", DType::I8}, {"i2", DType::I16}, {"i4", DType::I32}, {"i8", DType::I64},
-    {"u1", DType::U8}, {"u2", DType::U16}, {"u4", DType::U32}, {"u8", DType::U64},
+    {"b1", DType::Bool},
+    {"f2", DType::F16},
+    {"f4", DType::F32},
+    {"f8", DType::F64},
+    {"i1", DType::I8},
+    {"i2", DType::I16},
+    {"i4", DType::I32},
+    {"i8", DType::I64},
+    {"u1", DType::U8},
+    {"u2", DType::U16},
+    {"u4", DType::U32},
+    {"u8", DType::U64},
 }};
 
 /// What lies between `open` and `close` in the value of `key`, in a Python dictionary's text.
-std::string_view header_field(std::string_view header, std::string_view key, char open, char close) {
+std::string_view header_field(std::string_view header, std::string_view key, char open,
+                              char close) {
   const size_t colon = header.find(':', header.find(key));
   const size_t begin = header.find(open, colon);
   const size_t end = begin == std::string_view::npos ? begin : header.find(close, begin + 1);

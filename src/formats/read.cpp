@@ -30,8 +30,9 @@ Model read_tree(FileTree files) {
   if (coreml::is_package(files)) {
     return model_of("mlpackage", coreml::read_package(std::move(files)));
   }
-  require(coreml::is_compiled(files),
-          "it holds neither Manifest.json, as a .mlpackage does, nor model.mil, as a .mlmodelc does");
+  require(
+      coreml::is_compiled(files),
+      "it holds neither Manifest.json, as a .mlpackage does, nor model.mil, as a .mlmodelc does");
   return model_of("mlmodelc", coreml::read_compiled(files));
 }
 
@@ -45,19 +46,23 @@ Model read_folder(const Path& folder) {
 
 Model read_plain_file(const Bytes& file, coreml::FileFinder beside) {
   require(!file.empty(), "the file is empty");
-  require(!coreml::is_lfs_pointer(file), "it is a Git LFS pointer, not the model; run `git lfs pull`");
+  require(!coreml::is_lfs_pointer(file),
+          "it is a Git LFS pointer, not the model; run `git lfs pull`");
   if (executorch::looks_like_pte(file)) {
     return executorch::read_pte(file);
   }
   if (executorch::looks_like_ptd(file)) {
-    fail("it is a .ptd file of {} tensors, with no program; name the .pte file, and pass this one with --data",
-         executorch::read_ptd(file).size());
+    fail(
+        "it is a .ptd file of {} tensors, with no program; name the .pte file, and pass this one "
+        "with --data",
+        executorch::read_ptd(file).size());
   }
   if (coreml::looks_like_mil(file.view())) {
     return model_of("mil", coreml::parse_mil(file.view(), std::move(beside)));
   }
   require(coreml::looks_like_proto(file),
-          "it is not a model that Aneroid reads: a .pte, .mlpackage, .mlmodelc, .mlmodel, .mil or .pt2");
+          "it is not a model that Aneroid reads: a .pte, .mlpackage, .mlmodelc, .mlmodel, .mil or "
+          ".pt2");
   return model_of("mlmodel", coreml::read_proto(file, std::move(beside)));
 }
 
@@ -67,7 +72,8 @@ Model read_file(const Bytes& file, coreml::FileFinder beside) {
   }
   FileTree files = unwrap_folder(read_zip(file));
   if (torch::is_archive(files)) {
-    return {.format = "pt2", .source = std::make_shared<const torch::ExportedProgram>(torch::read_archive(files))};
+    return {.format = "pt2",
+            .source = std::make_shared<const torch::ExportedProgram>(torch::read_archive(files))};
   }
   if (files.size() == 1 && !coreml::is_package(files)) {
     return read_plain_file(files.begin()->second, coreml::find_in({}));
@@ -78,11 +84,13 @@ Model read_file(const Bytes& file, coreml::FileFinder beside) {
 /// The package or compiled folder that `file` is the program or the manifest of, if any.
 std::optional<Path> enclosing_model(const Path& file) {
   const Path folder = std::filesystem::absolute(file).lexically_normal().parent_path();
-  if (file.filename() == "Manifest.json" || (file.filename() == "model.mil" && is_file(folder / "coremldata.bin"))) {
+  if (file.filename() == "Manifest.json" ||
+      (file.filename() == "model.mil" && is_file(folder / "coremldata.bin"))) {
     return folder;
   }
   const Path data = folder.parent_path();
-  if (file.extension() == ".mlmodel" && data.filename() == "Data" && is_file(data.parent_path() / "Manifest.json")) {
+  if (file.extension() == ".mlmodel" && data.filename() == "Data" &&
+      is_file(data.parent_path() / "Manifest.json")) {
     return data.parent_path();
   }
   return std::nullopt;
@@ -109,12 +117,15 @@ Model read_path(const Path& path) {
 }  // namespace
 
 Model read_model(const Path& path) {
-  Model model = with_context(path.string(), [&] { return read_path(without_trailing_slash(path)); });
+  Model model =
+      with_context(path.string(), [&] { return read_path(without_trailing_slash(path)); });
   model.path = path.string();
   return model;
 }
 
-Model parse_model(const Bytes& file) { return read_file(file, coreml::find_in({})); }
+Model parse_model(const Bytes& file) {
+  return read_file(file, coreml::find_in({}));
+}
 
 void attach_data(Model& model, const Path& path) {
   if (!model.host) {

@@ -18,7 +18,8 @@ void check_values(const Function& function) {
     const Value& value = function[id];
     require(names.insert(value.name).second, "two values are called `{}`", value.name);
     const DType dtype = value.type.dtype;
-    if (is_computed && (value.type.rank() > kMaxCoreMlRank || dtype == DType::I64 || dtype == DType::F64 || dtype == DType::BF16)) {
+    if (is_computed && (value.type.rank() > kMaxCoreMlRank || dtype == DType::I64 ||
+                        dtype == DType::F64 || dtype == DType::BF16)) {
       fail("`{}` is {}, which Core ML does not take", value.name, to_string(value.type));
     }
   };
@@ -31,7 +32,8 @@ void check_values(const Function& function) {
     }
   }
   for (const Problem& problem : verify(function)) {
-    require(problem.kind == Problem::Kind::UnknownOp, "{} `{}`: {}", problem.op->type, function.name_of(*problem.op), problem.message);
+    require(problem.kind == Problem::Kind::UnknownOp, "{} `{}`: {}", problem.op->type,
+            function.name_of(*problem.op), problem.message);
   }
 }
 
@@ -39,16 +41,21 @@ void check_described(const Function& function, ValueId id, const std::vector<Fea
   const Value& value = function[id];
   const Feature* feature = find_feature(features, value.name);
   require(feature != nullptr, "the description lacks `{}`", value.name);
-  if (feature->kind == Feature::Kind::Array && value.type.is_static() && !feature->shape.empty() && element_count(feature->shape) != element_count(value.type.shape)) {
-    fail("`{}` is {}, but is described as {}", value.name, to_string(value.type), to_string(feature->shape));
+  if (feature->kind == Feature::Kind::Array && value.type.is_static() && !feature->shape.empty() &&
+      element_count(feature->shape) != element_count(value.type.shape)) {
+    fail("`{}` is {}, but is described as {}", value.name, to_string(value.type),
+         to_string(feature->shape));
   }
 }
 
 void check_signature(const Function& function) {
   const Signature& signature = function.signature;
-  require(function.inputs.size() == signature.inputs.size() + signature.states.size(), "the description has other inputs than the function");
+  require(function.inputs.size() == signature.inputs.size() + signature.states.size(),
+          "the description has other inputs than the function");
   for (const ValueId id : function.inputs) {
-    check_described(function, id, function[id].type.kind == Type::Kind::State ? signature.states : signature.inputs);
+    check_described(
+        function, id,
+        function[id].type.kind == Type::Kind::State ? signature.states : signature.inputs);
   }
   for (const ValueId id : function.body.outputs) {
     check_described(function, id, signature.outputs);
@@ -60,10 +67,14 @@ void check_calls(const Model& model, const FunctionSite& site) {
   for (const CallSite& call : call_sites(model, site)) {
     const Method& method = model.host->methods[call.method];
     const Binding& binding = model.host->payloads[site.program].binding(method.name);
-    require(binding.inputs.size() + binding.outputs.size() == method.instructions[call.instruction].arguments.size(), "the method `{}` passes it the wrong number of arguments", method.name);
-    for (const auto& [names, features] : {std::pair{&binding.inputs, &signature.inputs}, {&binding.outputs, &signature.outputs}}) {
+    require(binding.inputs.size() + binding.outputs.size() ==
+                method.instructions[call.instruction].arguments.size(),
+            "the method `{}` passes it the wrong number of arguments", method.name);
+    for (const auto& [names, features] :
+         {std::pair{&binding.inputs, &signature.inputs}, {&binding.outputs, &signature.outputs}}) {
       for (const std::string& name : *names) {
-        require(find_feature(*features, name) != nullptr, "the method `{}` binds `{}`, which it lacks", method.name, name);
+        require(find_feature(*features, name) != nullptr,
+                "the method `{}` binds `{}`, which it lacks", method.name, name);
       }
     }
   }

@@ -164,8 +164,8 @@ Content write_zip(const std::vector<std::pair<std::string, Content>>& entries) {
   int status = ZIP_OK;
   for (const auto& [name, content] : entries) {
     const int is_large = content.size() >= UINT32_MAX ? 1 : 0;
-    status |= zipOpenNewFileInZip64(archive, name.c_str(), &info, nullptr, 0, nullptr, 0, nullptr, 0,
-                                    0, is_large);
+    status |= zipOpenNewFileInZip64(archive, name.c_str(), &info, nullptr, 0, nullptr, 0, nullptr,
+                                    0, 0, is_large);
     content.for_each_piece([&](const Bytes& piece) {
       for (size_t done = 0; done < piece.size(); done += kChunk) {
         status |= zipWriteInFileInZip(archive, piece.data() + done,

@@ -8,32 +8,59 @@ namespace {
 /// The delegate keeps names in ordered sets.
 void drop_repeats(std::vector<std::string>& names) {
   std::vector<std::string> distinct;
-  std::ranges::copy_if(names, std::back_inserter(distinct), [&](const auto& name) { return std::ranges::count(distinct, name) == 0; });
+  std::ranges::copy_if(names, std::back_inserter(distinct),
+                       [&](const auto& name) { return std::ranges::count(distinct, name) == 0; });
   names = std::move(distinct);
+}
+
+/// PyTorch traces a size that may be 1 as if it were at least 2, and the stock export copies that
+/// bound into the description. The method itself takes 1, so it is run.
+std::unique_ptr<Program> relaxed(const Program& program) {
+  std::unique_ptr<Program> copy;
+  for (size_t f = 0; f < program.functions.size(); ++f) {
+    const std::vector<Feature>& inputs = program.functions[f].signature.inputs;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      for (size_t axis = 0; axis < inputs[i].ranges.size(); ++axis) {
+        if (inputs[i].ranges[axis].lower == 2 && inputs[i].ranges[axis].upper != 2) {
+          copy = copy ? std::move(copy) : std::make_unique<Program>(program);
+          copy->functions[f].signature.inputs[i].ranges[axis].lower = 1;
+        }
+      }
+    }
+  }
+  return copy;
 }
 
 }  // namespace
 
-CoreMlDelegate::CoreMlDelegate(const Program& program, const std::string& function, Binding binding, const SessionOptions& options)
-    : binding_(std::move(binding)), predictor_(program, function, options) {
+CoreMlDelegate::CoreMlDelegate(const Program& program, const std::string& function, Binding binding,
+                               const SessionOptions& options)
+    : binding_(std::move(binding)),
+      relaxed_(relaxed(program)),
+      predictor_(relaxed_ ? *relaxed_ : program, function, options) {
   drop_repeats(binding_.inputs);
   drop_repeats(binding_.outputs);
 }
 
 size_t CoreMlDelegate::count_inputs(size_t arguments) const {
   if (arguments != binding_.inputs.size() + binding_.outputs.size()) {
-    throw ModelFault(fmt::format("the Core ML model has {} inputs and {} outputs, but its delegate is called with {} arguments",
-                                 binding_.inputs.size(), binding_.outputs.size(), arguments));
+    throw ModelFault(
+        fmt::format("the Core ML model has {} inputs and {} outputs, but its delegate is called "
+                    "with {} arguments",
+                    binding_.inputs.size(), binding_.outputs.size(), arguments));
   }
   return binding_.inputs.size();
 }
 
 void CoreMlDelegate::check_dtype(size_t argument, DType dtype) const {
-  constexpr std::array kTaken = {DType::Bool, DType::U8, DType::I16, DType::I32, DType::I64, DType::F16, DType::F32, DType::F64};
+  constexpr std::array kTaken = {DType::Bool, DType::U8,  DType::I16, DType::I32,
+                                 DType::I64,  DType::F16, DType::F32, DType::F64};
   if (std::ranges::count(kTaken, dtype) == 0) {
     const size_t inputs = binding_.inputs.size();
-    throw ModelFault(fmt::format("`{}` is {}, which the Core ML delegate refuses",
-                                 argument < inputs ? binding_.inputs[argument] : binding_.outputs.at(argument - inputs), name_of(dtype)));
+    throw ModelFault(fmt::format(
+        "`{}` is {}, which the Core ML delegate refuses",
+        argument < inputs ? binding_.inputs[argument] : binding_.outputs.at(argument - inputs),
+        name_of(dtype)));
   }
 }
 
@@ -42,7 +69,9 @@ std::vector<Tensor> CoreMlDelegate::execute(const std::vector<Tensor>& inputs) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Feature* feature = find_feature(predictor_.signature().inputs, binding_.inputs[i]);
     const Tensor input = inputs[i].rank() == 0 ? inputs[i].reshaped({1}) : inputs[i];
-    named.emplace(binding_.inputs[i], feature != nullptr && is_integer(feature->dtype) ? input.as(feature->dtype) : input);
+    named.emplace(binding_.inputs[i], feature != nullptr && is_integer(feature->dtype)
+                                          ? input.as(feature->dtype)
+                                          : input);
   }
   const NamedValues results = predictor_.predict(named);
   std::vector<Tensor> outputs;
@@ -64,9 +93,11 @@ Tensor CoreMlDelegate::converted(size_t index, const Tensor& output, const Type&
 }
 
 void CoreMlDelegate::refuse(size_t index, const Shape& given, const Shape& planned) const {
-  throw ModelFault(fmt::format("the Core ML output `{}` has the shape {}, but ExecuTorch planned {} for it. On a device that {}; see `aneroid explain output-mismatch`",
-                               binding_.outputs.at(index), to_string(given), to_string(planned),
-                               element_count(given) > element_count(planned) ? "overwrites other memory" : "is an error"));
+  throw ModelFault(fmt::format(
+      "the Core ML output `{}` has the shape {}, but ExecuTorch planned {} for it. On a device "
+      "that {}; see `aneroid explain output-mismatch`",
+      binding_.outputs.at(index), to_string(given), to_string(planned),
+      element_count(given) > element_count(planned) ? "overwrites other memory" : "is an error"));
 }
 
 }  // namespace aneroid

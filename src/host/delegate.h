@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -19,7 +20,8 @@ class ModelFault : public Error {
 class CoreMlDelegate {
  public:
   /// `program` must outlive it.
-  CoreMlDelegate(const Program& program, const std::string& function, Binding binding, const SessionOptions& options);
+  CoreMlDelegate(const Program& program, const std::string& function, Binding binding,
+                 const SessionOptions& options);
 
   /// How many of `arguments` are inputs. Throws a ModelFault if their number is wrong.
   size_t count_inputs(size_t arguments) const;
@@ -37,6 +39,8 @@ class CoreMlDelegate {
 
  private:
   Binding binding_;
+  /// A copy of the program, if its description had to be relaxed.
+  std::unique_ptr<Program> relaxed_;
   Predictor predictor_;
 };
 

@@ -20,7 +20,9 @@ Instruction kernel(const char* name, const char* overload, std::vector<int> argu
 
 HostValue unplanned_tensor(const Type& type) {
   HostValue value{.kind = HostValue::Kind::Tensor};
-  value.tensor = {.scalar_type = scalar_type_of(type.dtype), .shape = type.shape, .dim_order = std::vector<uint8_t>(type.shape.size())};
+  value.tensor = {.scalar_type = scalar_type_of(type.dtype),
+                  .shape = type.shape,
+                  .dim_order = std::vector<uint8_t>(type.shape.size())};
   std::iota(value.tensor.dim_order.begin(), value.tensor.dim_order.end(), 0);
   return value;
 }
@@ -40,7 +42,8 @@ int MethodEditor::add_tensor(const Type& type, HostTensor::Dynamism dynamism) {
   value.tensor.dynamism = dynamism;
   value.tensor.place = {1, align_up(end, kAlignment)};
   method_.arena_sizes.resize(std::max<size_t>(method_.arena_sizes.size(), 2));
-  method_.arena_sizes[1] = static_cast<int64_t>(align_up(value.tensor.place->offset + value.tensor.byte_size(), kAlignment));
+  method_.arena_sizes[1] = static_cast<int64_t>(
+      align_up(value.tensor.place->offset + value.tensor.byte_size(), kAlignment));
   return add(std::move(value));
 }
 
@@ -59,7 +62,8 @@ int MethodEditor::add_constant(const Tensor& value) {
 
 int MethodEditor::add_alias(int whole, const Shape& shape, int64_t first) {
   const HostTensor base = tensor(whole);
-  ANEROID_ASSERT(base.place && base.is_contiguous() && first + element_count(shape) <= element_count(base.shape));
+  ANEROID_ASSERT(base.place && base.is_contiguous() &&
+                 first + element_count(shape) <= element_count(base.shape));
   HostValue value = unplanned_tensor({base.dtype(), shape});
   value.tensor.place = {base.place->arena, base.place->offset + byte_size(base.dtype(), first)};
   return add(std::move(value));
@@ -86,10 +90,15 @@ Instruction MethodEditor::select(int source, int64_t index, int out) {
 }
 
 Instruction MethodEditor::concatenate(const std::vector<int>& pieces, int64_t axis, int out) {
-  return kernel("aten::cat", "out", {add({.kind = HostValue::Kind::TensorList, .items = {pieces.begin(), pieces.end()}}), add_int(axis)}, out);
+  return kernel(
+      "aten::cat", "out",
+      {add({.kind = HostValue::Kind::TensorList, .items = {pieces.begin(), pieces.end()}}),
+       add_int(axis)},
+      out);
 }
 
-void MethodEditor::surround(int index, const std::vector<Instruction>& before, const std::vector<Instruction>& after) {
+void MethodEditor::surround(int index, const std::vector<Instruction>& before,
+                            const std::vector<Instruction>& after) {
   std::vector<Instruction>& all = method_.instructions;
   for (Instruction& instruction : all) {
     if (instruction.kind == Instruction::Kind::JumpIfFalse && instruction.target > index) {

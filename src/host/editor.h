@@ -38,7 +38,8 @@ class MethodEditor {
   Instruction concatenate(const std::vector<int>& pieces, int64_t axis, int out);
 
   /// Puts `instructions` before and after the one at `index`, and keeps every jump on its target.
-  void surround(int index, const std::vector<Instruction>& before, const std::vector<Instruction>& after);
+  void surround(int index, const std::vector<Instruction>& before,
+                const std::vector<Instruction>& after);
 
  private:
   int add_false() { return add({.kind = HostValue::Kind::Bool}); }

@@ -18,7 +18,8 @@ std::string fingerprint(const Instruction& instruction, const std::vector<HostVa
   const auto add = [&](int64_t index) {
     if (index >= 0) {
       const HostValue& value = values[index];
-      text += value.is_tensor() ? to_string(value.tensor.shape) : fmt::format("{} {};", value.integer, join(value.reals));
+      text += value.is_tensor() ? to_string(value.tensor.shape)
+                                : fmt::format("{} {};", value.integer, join(value.reals));
     }
   };
   for (const int index : instruction.arguments) {
@@ -31,14 +32,17 @@ std::string fingerprint(const Instruction& instruction, const std::vector<HostVa
 }
 
 std::string label_of(const Instruction& instruction, int index) {
-  return instruction.kind == Instruction::Kind::Kernel ? instruction.kernel_name() : fmt::format("instruction {}", index);
+  return instruction.kind == Instruction::Kind::Kernel ? instruction.kernel_name()
+                                                       : fmt::format("instruction {}", index);
 }
 
 }  // namespace
 
 struct Executor::Kernel {
   Kernel(std::string fingerprint, lower::LoweredKernel lowered, const SessionOptions& options)
-      : fingerprint(std::move(fingerprint)), lowered(std::move(lowered)), session(this->lowered.function, options) {}
+      : fingerprint(std::move(fingerprint)),
+        lowered(std::move(lowered)),
+        session(this->lowered.function, options) {}
 
   std::string fingerprint;
   lower::LoweredKernel lowered;
@@ -49,7 +53,8 @@ std::string lacking_for(const Method& method, const Instruction& instruction) {
   if (instruction.kind == Instruction::Kind::Kernel && !lower::knows_kernel(instruction)) {
     return "the kernel " + instruction.kernel_name();
   }
-  const bool is_foreign = instruction.kind == Instruction::Kind::Delegate && !method.delegates[instruction.target].is_core_ml();
+  const bool is_foreign = instruction.kind == Instruction::Kind::Delegate &&
+                          !method.delegates[instruction.target].is_core_ml();
   return is_foreign ? "the backend " + method.delegates[instruction.target].backend : "";
 }
 
@@ -63,9 +68,16 @@ std::string lacking_for(const Method& method) {
 }
 
 Executor::Executor(const Model& model, const Method& method, ExecutorOptions options)
-    : model_(model), method_(method), options_(std::move(options)), memory_(method, options_.filler),
-      delegates_(method.delegates.size()), kernels_(method.instructions.size()) {
-  require(options_.stand_in || lacking_for(method).empty(), "the method `{}` needs {}, which Aneroid lacks. ExecuTorch can run it after aneroid.executorch.enable()", method.name, lacking_for(method));
+    : model_(model),
+      method_(method),
+      options_(std::move(options)),
+      memory_(method, options_.filler),
+      delegates_(method.delegates.size()),
+      kernels_(method.instructions.size()) {
+  require(options_.stand_in || lacking_for(method).empty(),
+          "the method `{}` needs {}, which Aneroid lacks. ExecuTorch can run it after "
+          "aneroid.executorch.enable()",
+          method.name, lacking_for(method));
   if (!options_.session.pool) {
     options_.session.pool = std::make_shared<ThreadPool>(options_.session.threads);
   }
@@ -77,7 +89,8 @@ std::vector<Tensor> Executor::run(const std::vector<std::optional<Tensor>>& inpu
   ANEROID_ASSERT(inputs.size() == method_.inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i]) {
-      with_context(fmt::format("input {}", i), [&] { memory_.write(method_.inputs[i], *inputs[i]); });
+      with_context(fmt::format("input {}", i),
+                   [&] { memory_.write(method_.inputs[i], *inputs[i]); });
     }
   }
   int64_t steps = 0;
@@ -112,13 +125,15 @@ int Executor::step(int index) {
   } else if (instruction.kind == Instruction::Kind::Move) {
     memory_.move(instruction.arguments.at(0), instruction.arguments.at(1));
   } else if (instruction.kind == Instruction::Kind::JumpIfFalse) {
-    const bool holds = std::ranges::count(memory_.read(instruction.arguments.at(0)).to_ints(), 0) == 0;
+    const bool holds =
+        std::ranges::count(memory_.read(instruction.arguments.at(0)).to_ints(), 0) == 0;
     return holds ? index + 1 : instruction.target;
   }
   return index + 1;
 }
 
-void Executor::observe(const Function* function, const std::string& name, const Tensor& value) const {
+void Executor::observe(const Function* function, const std::string& name,
+                       const Tensor& value) const {
   if (options_.observer) {
     options_.observer(function, name, value);
   }
@@ -128,7 +143,9 @@ CoreMlDelegate& Executor::loaded(int delegate) {
   if (!delegates_[delegate]) {
     const Delegate& entry = method_.delegates[delegate];
     const Program& program = model_.programs.at(entry.program);
-    delegates_[delegate] = std::make_unique<CoreMlDelegate>(program, entry.function, model_.host->payloads.at(entry.program).binding(method_.name), options_.session);
+    delegates_[delegate] = std::make_unique<CoreMlDelegate>(
+        program, entry.function, model_.host->payloads.at(entry.program).binding(method_.name),
+        options_.session);
   }
   return *delegates_[delegate];
 }
@@ -144,7 +161,9 @@ void Executor::call_delegate(int index) {
   for (size_t i = 0; i < arguments.size(); ++i) {
     const HostValue& value = memory_.values()[arguments[i]];
     if (!value.is_tensor()) {
-      throw ModelFault(fmt::format("argument {} of a Core ML call is a {}; the delegate takes only tensors", i, describe(value)));
+      throw ModelFault(
+          fmt::format("argument {} of a Core ML call is a {}; the delegate takes only tensors", i,
+                      describe(value)));
     }
     if (model_.format != "pt2") {  // A source program is not bound by what a device takes.
       delegate.check_dtype(i, value.tensor.dtype());
@@ -156,7 +175,9 @@ void Executor::call_delegate(int index) {
   }
   const std::vector<Tensor> outputs = delegate.execute(inputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const Type planned = method_.values[arguments[count + i]].is_tensor() ? method_.values[arguments[count + i]].tensor.type() : Type();
+    const Type planned = method_.values[arguments[count + i]].is_tensor()
+                             ? method_.values[arguments[count + i]].tensor.type()
+                             : Type();
     const Tensor output = delegate.converted(i, outputs[i], planned);
     if (!memory_.fits(arguments[count + i], output.shape())) {
       delegate.refuse(i, output.shape(), planned.shape);
@@ -168,8 +189,11 @@ void Executor::call_delegate(int index) {
 void Executor::call_kernel(int index) {
   const Instruction& instruction = method_.instructions[index];
   std::unique_ptr<Kernel>& kernel = kernels_[index];
-  if (std::string now = fingerprint(instruction, memory_.values()); !kernel || kernel->fingerprint != now) {
-    kernel = std::make_unique<Kernel>(std::move(now), lower::lower_kernel(instruction, memory_.values()), SessionOptions{.pool = options_.session.pool});
+  if (std::string now = fingerprint(instruction, memory_.values());
+      !kernel || kernel->fingerprint != now) {
+    kernel =
+        std::make_unique<Kernel>(std::move(now), lower::lower_kernel(instruction, memory_.values()),
+                                 SessionOptions{.pool = options_.session.pool});
   }
   std::vector<Tensor> inputs;
   for (const int input : kernel->lowered.inputs) {

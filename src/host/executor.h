@@ -15,8 +15,8 @@ struct ExecutorOptions {
   SessionOptions session;
   /// What memory holds before it is first written.
   uint8_t filler = 0;
-  /// Sees each input of a Core ML function, by name; and with no function, each tensor that a kernel
-  /// reads or writes, by the kernel's name.
+  /// Sees each input of a Core ML function, by name; and with no function, each tensor that a
+  /// kernel reads or writes, by the kernel's name.
   std::function<void(const Function*, const std::string&, const Tensor&)> observer;
   /// Does the work of each instruction that Aneroid cannot run. If null, such a method is refused.
   std::function<void(const Instruction&, MethodMemory&)> stand_in;

@@ -24,7 +24,8 @@ std::shared_ptr<uint8_t> allocate_arena(int64_t size, uint8_t filler) {
 
 }  // namespace
 
-MethodMemory::MethodMemory(const Method& method, uint8_t filler) : values_(method.values), storage_(values_.size()) {
+MethodMemory::MethodMemory(const Method& method, uint8_t filler)
+    : values_(method.values), storage_(values_.size()) {
   for (size_t arena = 0; arena < method.arena_sizes.size(); ++arena) {
     arenas_.push_back(allocate_arena(arena == 0 ? 0 : method.arena_sizes[arena], filler));
   }
@@ -32,10 +33,12 @@ MethodMemory::MethodMemory(const Method& method, uint8_t filler) : values_(metho
     const HostTensor& tensor = method.values[i].tensor;
     storage_[i] = {&tensor, std::make_shared<std::optional<Tensor>>()};
     if (values_[i].is_tensor() && tensor.place && tensor.data && tensor.byte_size() > 0) {
-      std::memcpy(address(tensor), tensor.data->slice(0, tensor.byte_size()).data(), tensor.byte_size());
+      std::memcpy(address(tensor), tensor.data->slice(0, tensor.byte_size()).data(),
+                  tensor.byte_size());
     }
     if (values_[i].is_tensor() && tensor.is_external() && !tensor.data) {
-      fail("the tensor `{}` is kept in a .ptd file; pass that with --data", tensor.extra->name.value_or(""));
+      fail("the tensor `{}` is kept in a .ptd file; pass that with --data",
+           tensor.extra->name.value_or(""));
     }
   }
 }
@@ -47,7 +50,8 @@ uint8_t* MethodMemory::address(const HostTensor& tensor) const {
 Tensor MethodMemory::read(int index) const {
   const HostValue& value = values_[index];
   if (value.kind == HostValue::Kind::Int || value.kind == HostValue::Kind::Bool) {
-    return Tensor::from_ints(value.kind == HostValue::Kind::Int ? DType::I64 : DType::Bool, {}, {value.integer});
+    return Tensor::from_ints(value.kind == HostValue::Kind::Int ? DType::I64 : DType::Bool, {},
+                             {value.integer});
   }
   if (value.kind == HostValue::Kind::Double) {
     return Tensor::from_reals(DType::F64, {}, value.reals);
@@ -59,8 +63,10 @@ Tensor MethodMemory::read(int index) const {
     require(own || tensor.byte_size() == 0, "value {} is read before it is written", index);
     return own ? *own : Tensor::zeros(tensor.dtype(), tensor.shape);
   }
-  const Bytes bytes = tensor.place ? Bytes::borrow(address(tensor), tensor.byte_size()) : *tensor.data;
-  return gather_strided(tensor.dtype(), tensor.shape, strides_in_order(tensor.shape, tensor.dim_order), bytes);
+  const Bytes bytes =
+      tensor.place ? Bytes::borrow(address(tensor), tensor.byte_size()) : *tensor.data;
+  return gather_strided(tensor.dtype(), tensor.shape,
+                        strides_in_order(tensor.shape, tensor.dim_order), bytes);
 }
 
 bool MethodMemory::fits(int index, const Shape& shape) const {
@@ -77,11 +83,14 @@ bool MethodMemory::fits(int index, const Shape& shape) const {
 void MethodMemory::write(int index, const Tensor& value) {
   HostValue& target = values_[index];
   if (!fits(index, value.shape())) {
-    fail("a value of the shape {} does not fit in {}", to_string(value.shape()), to_string(storage_[index].declared->shape));
+    fail("a value of the shape {} does not fit in {}", to_string(value.shape()),
+         to_string(storage_[index].declared->shape));
   }
   if (!target.is_tensor()) {
     const auto kind = target.kind;
-    require(kind == HostValue::Kind::Int || kind == HostValue::Kind::Bool || kind == HostValue::Kind::Double, "a {} cannot be written to", describe(target));
+    require(kind == HostValue::Kind::Int || kind == HostValue::Kind::Bool ||
+                kind == HostValue::Kind::Double,
+            "a {} cannot be written to", describe(target));
     target.integer = value.to_ints()[0];
     target.reals = value.to_reals();
     return;
@@ -91,7 +100,8 @@ void MethodMemory::write(int index, const Tensor& value) {
   tensor.shape = value.shape();
   const Tensor converted = value.as(tensor.dtype());
   if (tensor.place) {
-    scatter_strided(tensor.is_contiguous() ? converted : converted.clone(), strides_in_order(tensor.shape, tensor.dim_order), address(tensor));
+    scatter_strided(tensor.is_contiguous() ? converted : converted.clone(),
+                    strides_in_order(tensor.shape, tensor.dim_order), address(tensor));
   } else {
     *storage_[index].own = value.dtype() == tensor.dtype() ? converted.clone() : converted;
   }

@@ -41,7 +41,8 @@ int8_t scalar_type_of(DType dtype) {
 }
 
 std::optional<DType> dtype_of_scalar_type(int8_t scalar_type) {
-  const auto* found = std::ranges::find(kScalarTypes, scalar_type, &std::pair<int8_t, DType>::first);
+  const auto* found =
+      std::ranges::find(kScalarTypes, scalar_type, &std::pair<int8_t, DType>::first);
   return found == kScalarTypes.end() ? std::nullopt : std::optional(found->second);
 }
 
@@ -63,7 +64,9 @@ bool HostTensor::is_contiguous() const {
 }
 
 std::string describe(const HostValue& value) {
-  constexpr std::array kNames = {"none", "int", "bool", "float", "tensor", "string", "int list", "float list", "bool list", "tensor list", "tensor list"};
+  constexpr std::array kNames = {"none",      "int",         "bool",       "float",
+                                 "tensor",    "string",      "int list",   "float list",
+                                 "bool list", "tensor list", "tensor list"};
   if (value.is_tensor() && dtype_of_scalar_type(value.tensor.scalar_type)) {
     return to_string(value.tensor.type());
   }
@@ -78,7 +81,9 @@ std::vector<int> Method::user_outputs() const {
   for (size_t at = tree.find(kLeaf); at != std::string_view::npos; at = tree.find(kLeaf, at + 1)) {
     ++leaves;
   }
-  return leaves == 0 || leaves > std::ssize(outputs) ? outputs : std::vector(outputs.end() - leaves, outputs.end());
+  return leaves == 0 || leaves > std::ssize(outputs)
+             ? outputs
+             : std::vector(outputs.end() - leaves, outputs.end());
 }
 
 std::string Delegate::compile_spec(std::string_view key) const {

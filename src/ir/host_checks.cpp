@@ -18,7 +18,8 @@ void check_place(const Method& method, const HostTensor& tensor, const HostTenso
   const uint64_t room = method.arena_sizes[place.arena];
   const uint64_t size = tensor.byte_size();
   require(place.offset <= room && size <= room - place.offset,
-          "a tensor of {} bytes is planned at offset {} of an arena of {} bytes", size, place.offset, room);
+          "a tensor of {} bytes is planned at offset {} of an arena of {} bytes", size,
+          place.offset, room);
 }
 
 void check_value(const Method& method, const HostValue& value) {
@@ -41,7 +42,8 @@ void check_instruction(const Method& method, const Instruction& instruction) {
   }
   const int target = instruction.target;
   if (instruction.kind == Instruction::Kind::Delegate) {
-    require(target >= 0 && target < std::ssize(method.delegates), "it calls delegate {}, which it lacks", target);
+    require(target >= 0 && target < std::ssize(method.delegates),
+            "it calls delegate {}, which it lacks", target);
   } else if (instruction.kind == Instruction::Kind::JumpIfFalse) {
     require(target >= 0 && target <= std::ssize(method.instructions),
             "it jumps to instruction {}, which it lacks", target);
@@ -57,8 +59,9 @@ void check_layout(const HostTensor& tensor) {
   element_count(tensor.shape);
   std::vector<uint8_t> axes = tensor.dim_order;
   std::ranges::sort(axes);
-  const bool is_permutation = axes.empty() || (axes.size() == tensor.shape.size() && axes.back() == axes.size() - 1 &&
-                                               std::ranges::adjacent_find(axes) == axes.end());
+  const bool is_permutation =
+      axes.empty() || (axes.size() == tensor.shape.size() && axes.back() == axes.size() - 1 &&
+                       std::ranges::adjacent_find(axes) == axes.end());
   require(is_permutation, "a tensor's dim order does not list each of its axes once");
 }
 

@@ -87,15 +87,17 @@ Tensor Tensor::from_strings(Shape shape, std::vector<std::string> values) {
 
 Tensor Tensor::streamed(DType dtype, Shape shape, std::function<Bytes(int64_t, int64_t)> produce) {
   Tensor tensor(dtype, std::move(shape));
-  tensor.produce_ = std::make_shared<const std::function<Bytes(int64_t, int64_t)>>(std::move(produce));
+  tensor.produce_ =
+      std::make_shared<const std::function<Bytes(int64_t, int64_t)>>(std::move(produce));
   tensor.streams_ = true;
   return tensor;
 }
 
 Tensor Tensor::deferred(DType dtype, Shape shape, std::function<Bytes()> produce) {
-  Tensor tensor = streamed(dtype, std::move(shape), [dtype, produce = std::move(produce)](int64_t first, int64_t count) {
-    return packed_run(dtype, produce(), first, count);
-  });
+  Tensor tensor = streamed(dtype, std::move(shape),
+                           [dtype, produce = std::move(produce)](int64_t first, int64_t count) {
+                             return packed_run(dtype, produce(), first, count);
+                           });
   tensor.streams_ = false;
   return tensor;
 }
@@ -120,7 +122,9 @@ Bytes Tensor::bytes() const {
 
 Tensor Tensor::elements(int64_t first, int64_t count) const {
   ANEROID_ASSERT(first >= 0 && count >= 0 && first + count <= count_);
-  return {dtype_, {count}, produce_ ? (*produce_)(first, count) : packed_run(dtype_, bytes(), first, count)};
+  return {dtype_,
+          {count},
+          produce_ ? (*produce_)(first, count) : packed_run(dtype_, bytes(), first, count)};
 }
 
 bool Tensor::is_readable_in_place() const {
@@ -159,9 +163,12 @@ Tensor Tensor::lazily_as(DType dtype) const {
   if (source.dtype() == dtype) {
     return source;
   }
-  Tensor result = streamed(dtype, shape_, [source, dtype](int64_t first, int64_t count) { return source.elements(first, count).as(dtype).bytes(); });
+  Tensor result = streamed(dtype, shape_, [source, dtype](int64_t first, int64_t count) {
+    return source.elements(first, count).as(dtype).bytes();
+  });
   result.streams_ = source.is_streamed();
-  const bool holds_all = is_float(dtype) ? is_float(source.dtype()) : is_signed_integer(dtype) && !is_float(source.dtype());
+  const bool holds_all = is_float(dtype) ? is_float(source.dtype())
+                                         : is_signed_integer(dtype) && !is_float(source.dtype());
   if (holds_all && bits_of(dtype) > bits_of(source.dtype())) {
     result.narrow_ = std::make_shared<const Tensor>(source);
   }
@@ -188,7 +195,9 @@ Tensor Tensor::rows(int64_t begin, int64_t end) const {
     return narrow_->reshaped(shape_).rows(begin, end).lazily_as(dtype_);
   }
   const int64_t first = count_ == 0 ? 0 : begin * (count_ / shape_[0]);
-  Tensor result = streamed(dtype_, shape, [whole = *this, first](int64_t from, int64_t count) { return whole.elements(first + from, count).bytes(); });
+  Tensor result = streamed(dtype_, shape, [whole = *this, first](int64_t from, int64_t count) {
+    return whole.elements(first + from, count).bytes();
+  });
   result.streams_ = is_streamed();
   return result;
 }

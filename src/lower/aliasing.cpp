@@ -70,7 +70,8 @@ bool gives_view(Effect effect, const torch::ValueInfo& argument, const torch::Va
 
 bool is_row_major(const torch::ValueInfo& info) {
   const auto runs = runs_of(info);
-  return runs.empty() || element_count(info.type.shape) == 0 || (runs.size() == 1 && runs[0].second == 1);
+  return runs.empty() || element_count(info.type.shape) == 0 ||
+         (runs.size() == 1 && runs[0].second == 1);
 }
 
 }  // namespace aneroid::lower

@@ -13,7 +13,11 @@ DType computing_dtype(DType dtype) {
 }
 
 Arg Arg::of_real(double value) {
-  return {Kind::Scalar, DType::F64, {}, Tensor::from_reals(DType::F64, {}, {value}).to_ints()[0], value};
+  return {Kind::Scalar,
+          DType::F64,
+          {},
+          Tensor::from_reals(DType::F64, {}, {value}).to_ints()[0],
+          value};
 }
 
 Arg Arg::of_scalar(Var value) {
@@ -30,12 +34,15 @@ Dim Arg::dim() const {
 }
 
 bool AtenCall::has(std::string_view name) const {
-  return std::ranges::any_of(arguments, [&](const auto& given) { return given.first == name && given.second.kind != Arg::Kind::None; });
+  return std::ranges::any_of(arguments, [&](const auto& given) {
+    return given.first == name && given.second.kind != Arg::Kind::None;
+  });
 }
 
 const Arg& AtenCall::arg(std::string_view name) const {
   require(has(name), "`{}` is missing", name);
-  return std::ranges::find_if(arguments, [&](const auto& given) { return given.first == name; })->second;
+  return std::ranges::find_if(arguments, [&](const auto& given) { return given.first == name; })
+      ->second;
 }
 
 const std::string& AtenCall::first() const {
@@ -49,18 +56,22 @@ DType AtenCall::dtype() const {
 }
 
 Var AtenCall::stored(const Arg& given) const {
-  require(given.kind == Arg::Kind::Tensor || given.kind == Arg::Kind::Scalar, "expected a tensor or a number");
+  require(given.kind == Arg::Kind::Tensor || given.kind == Arg::Kind::Scalar,
+          "expected a tensor or a number");
   if (given.value) {
     return *given.value;
   }
-  return given.dtype == DType::I64 ? builder_->integer(given.integer) : builder_->number(given.dtype, given.real);
+  return given.dtype == DType::I64 ? builder_->integer(given.integer)
+                                   : builder_->number(given.dtype, given.real);
 }
 
 Var AtenCall::tensor(const Arg& given) const {
   return keeps_width ? stored(given) : operand(given, computing_dtype(given.dtype));
 }
 
-Var AtenCall::operand(const Arg& given, DType dtype) const { return cast(stored(given), dtype); }
+Var AtenCall::operand(const Arg& given, DType dtype) const {
+  return cast(stored(given), dtype);
+}
 
 Vars AtenCall::values(std::string_view name) const {
   Vars members;
@@ -72,7 +83,8 @@ Vars AtenCall::values(std::string_view name) const {
 }
 
 int64_t AtenCall::integer(std::string_view name, std::optional<int64_t> fallback) const {
-  return !has(name) && fallback ? *fallback : with_context(name, [&] { return arg(name).dim().known(); });
+  return !has(name) && fallback ? *fallback
+                                : with_context(name, [&] { return arg(name).dim().known(); });
 }
 
 double AtenCall::real(std::string_view name, std::optional<double> fallback) const {
@@ -81,7 +93,8 @@ double AtenCall::real(std::string_view name, std::optional<double> fallback) con
   }
   const Arg& given = arg(name);
   const std::optional<double> known = given.value ? known_number(*given.value) : given.real;
-  require(known && (given.value || given.kind == Arg::Kind::Scalar), "`{}` must be a constant number", name);
+  require(known && (given.value || given.kind == Arg::Kind::Scalar),
+          "`{}` must be a constant number", name);
   return *known;
 }
 
@@ -113,7 +126,8 @@ Ints AtenCall::integers(std::string_view name) const {
   return members;
 }
 
-Ints AtenCall::per_axis(std::string_view name, int count, int64_t least, const Ints& fallback) const {
+Ints AtenCall::per_axis(std::string_view name, int count, int64_t least,
+                        const Ints& fallback) const {
   Ints given = integers(name);
   given = given.empty() ? fallback : given;
   given = given.size() == 1 ? Ints(count, given[0]) : given;

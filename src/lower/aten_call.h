@@ -34,11 +34,17 @@ struct Arg {
   static Arg of_tensor(Var value, DType dtype) { return {Kind::Tensor, dtype, value}; }
   /// Known if `value` is a constant.
   static Arg of_scalar(Var value);
-  static Arg of_int(int64_t value) { return {Kind::Scalar, DType::I64, {}, value, static_cast<double>(value)}; }
-  static Arg of_bool(bool value) { return {Kind::Scalar, DType::Bool, {}, value ? 1 : 0, value ? 1.0 : 0.0}; }
+  static Arg of_int(int64_t value) {
+    return {Kind::Scalar, DType::I64, {}, value, static_cast<double>(value)};
+  }
+  static Arg of_bool(bool value) {
+    return {Kind::Scalar, DType::Bool, {}, value ? 1 : 0, value ? 1.0 : 0.0};
+  }
   static Arg of_real(double value);
   static Arg of_text(std::string text) { return {.kind = Kind::Text, .text = std::move(text)}; }
-  static Arg of_list(std::vector<Arg> items) { return {.kind = Kind::List, .items = std::move(items)}; }
+  static Arg of_list(std::vector<Arg> items) {
+    return {.kind = Kind::List, .items = std::move(items)};
+  }
 
   Dim dim() const;
 };
@@ -64,13 +70,18 @@ class AtenCall {
 
   /// The dtype to compute the first result in.
   DType dtype() const;
-  /// A tensor or a scalar as it is stored, in its own computing dtype, in `dtype`, and in `dtype()`.
+  /// A tensor or a scalar as it is stored, in its own computing dtype, in `dtype`, and in
+  /// `dtype()`.
   Var stored(std::string_view name) const { return stored(arg(name)); }
   Var tensor(std::string_view name) const { return tensor(arg(name)); }
   Var operand(std::string_view name, DType dtype) const { return operand(arg(name), dtype); }
   Var value(std::string_view name) const { return operand(name, dtype()); }
-  Var value(std::string_view name, double fallback) const { return has(name) ? value(name) : number(fallback); }
-  std::optional<Var> optional_value(std::string_view name) const { return has(name) ? std::optional(value(name)) : std::nullopt; }
+  Var value(std::string_view name, double fallback) const {
+    return has(name) ? value(name) : number(fallback);
+  }
+  std::optional<Var> optional_value(std::string_view name) const {
+    return has(name) ? std::optional(value(name)) : std::nullopt;
+  }
   Var stored(const Arg& given) const;
   Var tensor(const Arg& given) const;
   Var operand(const Arg& given, DType dtype) const;
@@ -83,9 +94,13 @@ class AtenCall {
 
   int64_t integer(std::string_view name, std::optional<int64_t> fallback = {}) const;
   double real(std::string_view name, std::optional<double> fallback = {}) const;
-  bool flag(std::string_view name, bool fallback = false) const { return integer(name, fallback ? 1 : 0) != 0; }
+  bool flag(std::string_view name, bool fallback = false) const {
+    return integer(name, fallback ? 1 : 0) != 0;
+  }
   std::string text(std::string_view name, const char* fallback = nullptr) const;
-  Dim dim(std::string_view name, int64_t fallback) const { return has(name) ? arg(name).dim() : fallback; }
+  Dim dim(std::string_view name, int64_t fallback) const {
+    return has(name) ? arg(name).dim() : fallback;
+  }
   /// A list, or one number as a list.
   Dims dim_list(std::string_view name) const;
   Ints integers(std::string_view name) const;

@@ -14,12 +14,17 @@ using Table = std::map<std::string, AtenOp, std::less<>>;
 
 Table make_table() {
   Table table;
-  for (const auto family : {activation_ops, attention_ops, binary_ops, convolution_ops, creation_ops, gathering_ops, joining_ops, linear_ops,
-                            normalization_ops, pooling_ops, quantized_ops, recurrent_ops, reduction_ops, resizing_ops, scalar_ops,
-                            scattering_ops, unary_ops, view_ops}) {
+  for (const auto family :
+       {activation_ops, attention_ops, binary_ops, convolution_ops, creation_ops, gathering_ops,
+        joining_ops, linear_ops, normalization_ops, pooling_ops, quantized_ops, recurrent_ops,
+        reduction_ops, resizing_ops, scalar_ops, scattering_ops, unary_ops, view_ops}) {
     for (const AtenOp& op : family()) {
       for (const std::string_view name : split(op.names, ' ')) {
-        const bool is_new = table.emplace(contains(name, "::") ? std::string(name) : fmt::format("aten::{}", name), op).second;
+        const bool is_new =
+            table
+                .emplace(contains(name, "::") ? std::string(name) : fmt::format("aten::{}", name),
+                         op)
+                .second;
         ANEROID_ASSERT(is_new);
       }
     }
@@ -39,8 +44,10 @@ const AtenOp* lookup(std::string_view name) {
 
 bool takes(const AtenOp& op, std::string_view parameter) {
   // These only say what the declared result says too.
-  constexpr std::array kAboutResult = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking", "dim_order"};
-  return std::ranges::count(kAboutResult, parameter) > 0 || std::ranges::count(split(op.parameters, ' '), parameter) > 0;
+  constexpr std::array kAboutResult = {"dtype",         "layout",       "device",   "pin_memory",
+                                       "memory_format", "non_blocking", "dim_order"};
+  return std::ranges::count(kAboutResult, parameter) > 0 ||
+         std::ranges::count(split(op.parameters, ' '), parameter) > 0;
 }
 
 /// `x` as an integer of `dtype` would hold it. Overflow of 32 bits and more is not modelled.
@@ -102,10 +109,12 @@ std::vector<std::string_view> parameters_for(const AtenOp& op, size_t count) {
 
 Vars lower_call(const AtenOp& op, const AtenCall& call) {
   for (const auto& [name, given] : call.arguments) {
-    require(given.kind == Arg::Kind::None || takes(op, name), "its parameter `{}` is not supported", name);
+    require(given.kind == Arg::Kind::None || takes(op, name), "its parameter `{}` is not supported",
+            name);
   }
   Vars values = op.lower(call).values;
-  values.erase(values.begin() + std::min(std::ssize(values), std::ssize(call.results)), values.end());
+  values.erase(values.begin() + std::min(std::ssize(values), std::ssize(call.results)),
+               values.end());
   for (size_t i = 0; i < values.size(); ++i) {
     values[i] = conformed(op, call, values[i], call.results[i]);
   }

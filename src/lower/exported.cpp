@@ -23,14 +23,19 @@ HostValue fixed_value(const Arg& given) {
   if (is_float(given.dtype)) {
     return {.kind = HostValue::Kind::Double, .reals = {given.real}};
   }
-  return {.kind = given.dtype == DType::Bool ? HostValue::Kind::Bool : HostValue::Kind::Int, .integer = given.integer};
+  return {.kind = given.dtype == DType::Bool ? HostValue::Kind::Bool : HostValue::Kind::Int,
+          .integer = given.integer};
 }
 
 class ProgramLowering {
  public:
   /// `written` are the inputs, by index, that the program is known to write to.
   ProgramLowering(const torch::ExportedProgram& program, Opset opset, std::set<size_t> written)
-      : program_(program), written_(std::move(written)), result_{.function = {.opset_name = std::string(name_of(opset))}, .containers = program.containers}, builder_(result_.function) {}
+      : program_(program),
+        written_(std::move(written)),
+        result_{.function = {.opset_name = std::string(name_of(opset))},
+                .containers = program.containers},
+        builder_(result_.function) {}
 
   /// Returns the inputs that the program writes to.
   std::set<size_t> run() {
@@ -39,7 +44,8 @@ class ProgramLowering {
     }
     LoweringLog log;
     outputs_ = lower_graph(builder_, program_.graph, inputs_, log);
-    require(log.failures.empty(), "{} cannot be lowered:\n  {}", counted(std::ssize(log.failures), "op"), join(log.failures, "\n  "));
+    require(log.failures.empty(), "{} cannot be lowered:\n  {}",
+            counted(std::ssize(log.failures), "op"), join(log.failures, "\n  "));
     result_.nodes = std::move(log.nodes);
     apply_declared_updates();
     std::set<size_t> written;
@@ -77,13 +83,17 @@ class ProgramLowering {
   Port port_for(const std::string& value, const std::string& name) const {
     require(program_.graph.values.contains(value), "the type of `{}` is not recorded", value);
     const torch::ValueInfo& info = program_.graph.values.at(value);
-    Port port{.name = name, .host = {.kind = HostValue::Kind::Tensor}, .example_shape = info.example_shape};
+    Port port{.name = name,
+              .host = {.kind = HostValue::Kind::Tensor},
+              .example_shape = info.example_shape};
     HostTensor& tensor = port.host.tensor;
     tensor.scalar_type = scalar_type_of(info.type.dtype);
     for (int axis = 0; axis < info.type.rank(); ++axis) {
       const int64_t size = info.type.shape[axis];
       const auto range = program_.ranges.find(info.formulas[axis]);
-      port.ranges.push_back(range == program_.ranges.end() ? SizeRange{std::max<int64_t>(size, 0), size} : range->second);
+      port.ranges.push_back(range == program_.ranges.end()
+                                ? SizeRange{std::max<int64_t>(size, 0), size}
+                                : range->second);
       tensor.shape.push_back(port.ranges.back().upper);
       tensor.dim_order.push_back(static_cast<uint8_t>(axis));
     }
@@ -102,7 +112,8 @@ class ProgramLowering {
       const torch::Graph echo{.outputs = {argument}};
       LoweringLog unused;
       const Bound fixed = lower_graph(builder_, echo, {}, unused)[0];
-      result_.inputs.push_back({.name = fmt::format("input_{}", result_.inputs.size()), .host = fixed_value(fixed.arg)});
+      result_.inputs.push_back(
+          {.name = fmt::format("input_{}", result_.inputs.size()), .host = fixed_value(fixed.arg)});
       return fixed;
     }
     if (input.data && !written_.contains(index)) {
@@ -110,10 +121,15 @@ class ProgramLowering {
     }
     Port port = port_for(argument.text, input.data ? input.attribute : argument.text);
     const torch::ValueInfo& info = program_.graph.values.at(argument.text);
-    require(info.is_tensor, "the input `{}` is a number that varies; pass it as a tensor", port.name);
-    require(!input.data || input.data->type() == info.type, "the data of `{}` is not of its declared type", port.name);
+    require(info.is_tensor, "the input `{}` is a number that varies; pass it as a tensor",
+            port.name);
+    require(!input.data || input.data->type() == info.type,
+            "the data of `{}` is not of its declared type", port.name);
     port.initial = input.data;
-    const Var value = element_count(info.type.shape) == 0 ? builder_.constant(Tensor::zeros(computing_dtype(info.type.dtype), info.type.shape)) : new_input(port, info.type);
+    const Var value =
+        element_count(info.type.shape) == 0
+            ? builder_.constant(Tensor::zeros(computing_dtype(info.type.dtype), info.type.shape))
+            : new_input(port, info.type);
     (input.data ? result_.buffers : result_.inputs).push_back(std::move(port));
     return Bound::tensor(value, info.type.dtype);
   }
@@ -132,7 +148,8 @@ class ProgramLowering {
     for (size_t i = 0; i < outputs_.size(); ++i) {
       const auto& [kind, target] = program_.outputs[i];
       for (size_t k = 0; k < inputs_.size() && kind != OutputKind::Result; ++k) {
-        const std::string& name = kind == OutputKind::UpdatesInput ? program_.graph.inputs[k].text : program_.inputs[k].attribute;
+        const std::string& name = kind == OutputKind::UpdatesInput ? program_.graph.inputs[k].text
+                                                                   : program_.inputs[k].attribute;
         if (name == target && inputs_[k].alias) {
           inputs_[k].alias->write(AtenCall(builder_).tensor(outputs_[i].arg));
         }

@@ -11,10 +11,12 @@ using Kind = torch::Argument::Kind;
 
 class GraphLowering {
  public:
-  GraphLowering(Builder& builder, const torch::Graph& graph, LoweringLog& log) : builder_(builder), graph_(graph), log_(log) {}
+  GraphLowering(Builder& builder, const torch::Graph& graph, LoweringLog& log)
+      : builder_(builder), graph_(graph), log_(log) {}
 
   std::vector<Bound> run(const std::vector<Bound>& inputs) {
-    require(inputs.size() == graph_.inputs.size(), "a graph of {} inputs is given {}", graph_.inputs.size(), inputs.size());
+    require(inputs.size() == graph_.inputs.size(), "a graph of {} inputs is given {}",
+            graph_.inputs.size(), inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) {
       bind(graph_.inputs[i], inputs[i]);
     }
@@ -27,7 +29,8 @@ class GraphLowering {
       }
     }
     std::vector<Bound> outputs;
-    std::ranges::transform(graph_.outputs, std::back_inserter(outputs), [&](const auto& output) { return resolved(output); });
+    std::ranges::transform(graph_.outputs, std::back_inserter(outputs),
+                           [&](const auto& output) { return resolved(output); });
     return outputs;
   }
 
@@ -39,7 +42,8 @@ class GraphLowering {
   }
 
   const torch::ValueInfo& info(const torch::Argument& name) const {
-    require(name.kind == Kind::Name && graph_.values.contains(name.text), "the type of `{}` is not recorded", name.text);
+    require(name.kind == Kind::Name && graph_.values.contains(name.text),
+            "the type of `{}` is not recorded", name.text);
     return graph_.values.at(name.text);
   }
 
@@ -58,7 +62,8 @@ class GraphLowering {
         return {Arg::of_text(given.text)};
       case Kind::List: {
         std::vector<Arg> items;
-        std::ranges::transform(given.items, std::back_inserter(items), [&](const auto& item) { return resolved(item).current(); });
+        std::ranges::transform(given.items, std::back_inserter(items),
+                               [&](const auto& item) { return resolved(item).current(); });
         return {Arg::of_list(std::move(items))};
       }
       default:
@@ -75,7 +80,8 @@ class GraphLowering {
         continue;
       }
       std::vector<Bound>& group = call.operands.emplace_back();
-      for (const torch::Argument& item : given.kind == Kind::List ? given.items : std::vector{given}) {
+      for (const torch::Argument& item :
+           given.kind == Kind::List ? given.items : std::vector{given}) {
         group.push_back(resolved(item));
       }
     }
@@ -99,7 +105,8 @@ class GraphLowering {
     const AtenCall call = call_of(node);
     if (node.op.starts_with("aten::as_strided") && !node.inputs.empty()) {
       const torch::ValueInfo& base = info(node.inputs[0].second);
-      require(is_row_major(base) && base.storage_offset == 0, "its argument must be contiguous, and not part of a larger tensor");
+      require(is_row_major(base) && base.storage_offset == 0,
+              "its argument must be contiguous, and not part of a larger tensor");
     }
     const Vars values = lower_call(*target.op, call);
     const Bound first = node.inputs.empty() ? Bound() : resolved(node.inputs[0].second);
@@ -111,8 +118,10 @@ class GraphLowering {
     std::vector<Bound> results;
     for (size_t i = 0; i < values.size() && node.outputs[i].kind == Kind::Name; ++i) {
       const torch::ValueInfo& result = info(node.outputs[i]);
-      results.push_back(result.is_tensor ? Bound::tensor(values[i], result.type.dtype) : Bound{Arg::of_scalar(values[i])});
-      if (first.alias && result.is_tensor && !target.is_copy && !call.flag("copy") && gives_view(target.op->effect, info(node.inputs[0].second), result)) {
+      results.push_back(result.is_tensor ? Bound::tensor(values[i], result.type.dtype)
+                                         : Bound{Arg::of_scalar(values[i])});
+      if (first.alias && result.is_tensor && !target.is_copy && !call.flag("copy") &&
+          gives_view(target.op->effect, info(node.inputs[0].second), result)) {
         results.back().alias = std::make_shared<Alias>(values[i], first.alias, *target.op, call, i);
       }
     }
@@ -122,7 +131,9 @@ class GraphLowering {
   void finish(const torch::Node& node, const std::vector<Bound>& results) {
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       const torch::Argument& name = node.outputs[i];
-      bind(name, i < results.size() ? results[i] : Bound{.absence = fmt::format("result {} of {} is not supported", i, node.op)});
+      bind(name, i < results.size() ? results[i]
+                                    : Bound{.absence = fmt::format(
+                                                "result {} of {} is not supported", i, node.op)});
       if (i < results.size() && results[i].alias) {
         log_.nodes.emplace_back(name.text, results[i].alias->read().id());
       }
@@ -130,7 +141,8 @@ class GraphLowering {
   }
 
   void give_up(const torch::Node& node, std::string_view cause) {
-    const std::string place = node.source ? fmt::format(" at {}:{}", node.source->file, node.source->line) : "";
+    const std::string place =
+        node.source ? fmt::format(" at {}:{}", node.source->file, node.source->line) : "";
     const std::string line = fmt::format("{}{}: {}", node.op, place, cause);
     if (std::ranges::count(log_.failures, line) == 0) {
       log_.failures.push_back(line);
@@ -138,8 +150,10 @@ class GraphLowering {
     for (const torch::Argument& output : node.outputs) {
       if (graph_.values.contains(output.text) && output.kind == Kind::Name) {
         const torch::ValueInfo& result = info(output);
-        const Var placeholder = builder_.input(output.text, {computing_dtype(result.type.dtype), result.type.shape});
-        bind(output, result.is_tensor ? Bound::tensor(placeholder, result.type.dtype) : Bound{Arg::of_scalar(placeholder)});
+        const Var placeholder =
+            builder_.input(output.text, {computing_dtype(result.type.dtype), result.type.shape});
+        bind(output, result.is_tensor ? Bound::tensor(placeholder, result.type.dtype)
+                                      : Bound{Arg::of_scalar(placeholder)});
       }
     }
   }
@@ -157,7 +171,8 @@ Arg Bound::current() const {
   return alias ? Arg::of_tensor(alias->read(), arg.dtype) : arg;
 }
 
-std::vector<Bound> lower_graph(Builder& builder, const torch::Graph& graph, const std::vector<Bound>& inputs, LoweringLog& log) {
+std::vector<Bound> lower_graph(Builder& builder, const torch::Graph& graph,
+                               const std::vector<Bound>& inputs, LoweringLog& log) {
   return GraphLowering(builder, graph, log).run(inputs);
 }
 

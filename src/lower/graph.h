@@ -17,7 +17,9 @@ struct Bound {
   /// Why it has no value; empty if it has one.
   std::string absence;
 
-  static Bound tensor(Var value, DType dtype) { return {Arg::of_tensor(value, dtype), std::make_shared<Alias>(value)}; }
+  static Bound tensor(Var value, DType dtype) {
+    return {Arg::of_tensor(value, dtype), std::make_shared<Alias>(value)};
+  }
   /// Throws an Error if it has no value.
   Arg current() const;
 };
@@ -32,6 +34,7 @@ struct LoweringLog {
 
 /// Lowers the nodes of `graph` on `inputs`, and returns its outputs. A node that fails is logged,
 /// and a placeholder stands for its result, so that one pass finds every such node.
-std::vector<Bound> lower_graph(Builder& builder, const torch::Graph& graph, const std::vector<Bound>& inputs, LoweringLog& log);
+std::vector<Bound> lower_graph(Builder& builder, const torch::Graph& graph,
+                               const std::vector<Bound>& inputs, LoweringLog& log);
 
 }  // namespace aneroid::lower

@@ -12,7 +12,9 @@ Values operator+(Values a, const Values& b) {
   return a;
 }
 
-Var tensor_of(const WrapperCall& call, const Bound& value) { return AtenCall(call.builder).tensor(value.current()); }
+Var tensor_of(const WrapperCall& call, const Bound& value) {
+  return AtenCall(call.builder).tensor(value.current());
+}
 
 Values trailing_operands(const WrapperCall& call, size_t skipped = 0) {
   Values all;
@@ -23,10 +25,12 @@ Values trailing_operands(const WrapperCall& call, size_t skipped = 0) {
 }
 
 Values lower_cond(const WrapperCall& call) {
-  require(call.graphs.size() == 2 && call.first_operand == 1 && call.operands[0].size() == 1, "its arguments are malformed");
+  require(call.graphs.size() == 2 && call.first_operand == 1 && call.operands[0].size() == 1,
+          "its arguments are malformed");
   const Var condition = reshape(cast(tensor_of(call, call.operands[0][0]), DType::Bool), {});
   Values chosen = lower_graph(call.builder, *call.graphs[0], trailing_operands(call), call.log);
-  const Values other = lower_graph(call.builder, *call.graphs[1], trailing_operands(call), call.log);
+  const Values other =
+      lower_graph(call.builder, *call.graphs[1], trailing_operands(call), call.log);
   require(chosen.size() == other.size(), "its branches have different numbers of results");
   for (size_t i = 0; i < chosen.size(); ++i) {
     const Var a = tensor_of(call, chosen[i]);
@@ -41,7 +45,8 @@ Values lower_cond(const WrapperCall& call) {
 Values unrolled(const WrapperCall& call, Values carried, const Values& rows, const Values& fixed) {
   require(!rows.empty(), "it has nothing to step through");
   const int64_t steps = size(tensor_of(call, rows[0]), 0).known();
-  require(steps >= 1 && steps <= kMaxSteps, "it has {} steps; from 1 to {} can be unrolled", steps, kMaxSteps);
+  require(steps >= 1 && steps <= kMaxSteps, "it has {} steps; from 1 to {} can be unrolled", steps,
+          kMaxSteps);
   std::vector<Vars> columns;
   Values results;
   for (int64_t step = 0; step < steps; ++step) {
@@ -76,7 +81,9 @@ std::vector<Bound> lower_higher_order(const WrapperCall& call) {
   if (call.op == "higher_order::scan" && call.operands.size() >= 2) {
     return unrolled(call, call.operands[0], call.operands[1], trailing_operands(call, 2));
   }
-  require(call.op == "higher_order::wrap_with_set_grad_enabled" || call.op == "higher_order::wrap_with_autocast", "Aneroid has no lowering for it");
+  require(call.op == "higher_order::wrap_with_set_grad_enabled" ||
+              call.op == "higher_order::wrap_with_autocast",
+          "Aneroid has no lowering for it");
   return lower_graph(call.builder, *call.graphs[0], trailing_operands(call), call.log);
 }
 

@@ -20,18 +20,22 @@ size_t count_of_inputs(const Instruction& instruction, const std::vector<HostVal
     return before_result - 1;
   }
   const HostValue& result = values[all.back()];
-  return result.kind == Kind::TensorList && result.items.size() <= before_result ? before_result - result.items.size() : before_result;
+  return result.kind == Kind::TensorList && result.items.size() <= before_result
+             ? before_result - result.items.size()
+             : before_result;
 }
 
 class KernelLowering {
  public:
-  explicit KernelLowering(const std::vector<HostValue>& values) : values_(values), builder_(kernel_.function) {}
+  explicit KernelLowering(const std::vector<HostValue>& values)
+      : values_(values), builder_(kernel_.function) {}
 
   LoweredKernel run(const Instruction& instruction) {
     const AtenOp* op = find_aten_op(instruction.kernel).op;
     require(op != nullptr, "Aneroid cannot run this kernel");
     AtenCall call(builder_);
-    const std::vector<std::string_view> names = parameters_for(*op, count_of_inputs(instruction, values_));
+    const std::vector<std::string_view> names =
+        parameters_for(*op, count_of_inputs(instruction, values_));
     for (size_t i = 0; i < names.size(); ++i) {
       call.arguments.emplace_back(names[i], argument(instruction.arguments[i]));
     }
@@ -39,7 +43,8 @@ class KernelLowering {
     for (const int index : kernel_.outputs) {
       call.results.push_back(result_type(values_[index]));
     }
-    call.keeps_width = op->effect != Effect::Computes && call.results.size() == 1 && !instruction.kernel.starts_with("quantized");
+    call.keeps_width = op->effect != Effect::Computes && call.results.size() == 1 &&
+                       !instruction.kernel.starts_with("quantized");
     for (const Var result : lower_call(*op, call)) {
       kernel_.function.body.outputs.push_back(result.id());
     }
@@ -53,9 +58,11 @@ class KernelLowering {
   static Type result_type(const HostValue& value) {
     if (value.is_tensor()) {
       const bool is_static = value.tensor.dynamism == HostTensor::Dynamism::Static;
-      return {value.tensor.dtype(), is_static ? value.tensor.shape : Shape(value.tensor.shape.size(), kUnknown)};
+      return {value.tensor.dtype(),
+              is_static ? value.tensor.shape : Shape(value.tensor.shape.size(), kUnknown)};
     }
-    return {value.kind == Kind::Int ? DType::I64 : (value.kind == Kind::Bool ? DType::Bool : DType::F64)};
+    return {value.kind == Kind::Int ? DType::I64
+                                    : (value.kind == Kind::Bool ? DType::Bool : DType::F64)};
   }
 
   Arg tensor_argument(int index) {
@@ -65,7 +72,10 @@ class KernelLowering {
       return Arg::of_tensor(builder_.constant(Tensor::zeros(dtype, tensor.shape)), dtype);
     }
     if (tensor.data && !tensor.place) {
-      return Arg::of_tensor(builder_.constant(gather_strided(dtype, tensor.shape, strides_in_order(tensor.shape, tensor.dim_order), *tensor.data)), dtype);
+      return Arg::of_tensor(
+          builder_.constant(gather_strided(
+              dtype, tensor.shape, strides_in_order(tensor.shape, tensor.dim_order), *tensor.data)),
+          dtype);
     }
     kernel_.inputs.push_back(index);
     return Arg::of_tensor(builder_.input("input", tensor.type()), dtype);
@@ -95,7 +105,8 @@ class KernelLowering {
         break;
       default:
         for (const int64_t item : value.items) {
-          require(value.kind == Kind::BoolList || item < 0 || !values_[item].refers_to_values(), "a list holds a list");
+          require(value.kind == Kind::BoolList || item < 0 || !values_[item].refers_to_values(),
+                  "a list holds a list");
           items.push_back(value.kind == Kind::BoolList ? Arg::of_bool(item != 0) : argument(item));
         }
     }
@@ -109,13 +120,16 @@ class KernelLowering {
 
 }  // namespace
 
-bool knows_kernel(const Instruction& instruction) { return find_aten_op(instruction.kernel).op != nullptr; }
+bool knows_kernel(const Instruction& instruction) {
+  return find_aten_op(instruction.kernel).op != nullptr;
+}
 
 LoweredKernel lower_kernel(const Instruction& instruction, const std::vector<HostValue>& values) {
   return KernelLowering(values).run(instruction);
 }
 
-std::vector<int> kernel_outputs(const Instruction& instruction, const std::vector<HostValue>& values) {
+std::vector<int> kernel_outputs(const Instruction& instruction,
+                                const std::vector<HostValue>& values) {
   if (instruction.arguments.empty()) {
     return {};
   }

@@ -22,6 +22,7 @@ bool knows_kernel(const Instruction& instruction);
 LoweredKernel lower_kernel(const Instruction& instruction, const std::vector<HostValue>& values);
 
 /// The values that a kernel call writes to, a list's members one by one.
-std::vector<int> kernel_outputs(const Instruction& instruction, const std::vector<HostValue>& values);
+std::vector<int> kernel_outputs(const Instruction& instruction,
+                                const std::vector<HostValue>& values);
 
 }  // namespace aneroid::lower

@@ -6,7 +6,8 @@ namespace aneroid::repairs {
 namespace {
 
 Var product_of(Var x, Var y, bool transposes_y) {
-  return x.builder().op("matmul", {{"x", x}, {"y", y}, {"transpose_x", false}, {"transpose_y", transposes_y}});
+  return x.builder().op(
+      "matmul", {{"x", x}, {"y", y}, {"transpose_x", false}, {"transpose_y", transposes_y}});
 }
 
 Replacement unfused(Builder& builder, const Graph& /*graph*/, const Op& op) {
@@ -18,7 +19,8 @@ Replacement unfused(Builder& builder, const Graph& /*graph*/, const Op& op) {
     const Var mask = operand(builder, op, "attn_mask");
     scores = mask.dtype() == DType::Bool ? where(mask, scores, kMasked) : scores + mask;
   }
-  return Vars{product_of(builder.op("softmax", {{"x", scores}, {"axis", -1}}), operand(builder, op, "value"), false)};
+  return Vars{product_of(builder.op("softmax", {{"x", scores}, {"axis", -1}}),
+                         operand(builder, op, "value"), false)};
 }
 
 /// Follows a tensor back through ops that only move its elements, and says for each element where
@@ -32,12 +34,16 @@ class HeadTracer {
   std::optional<std::pair<ValueId, bool>> shared_heads(ValueId id) const {
     std::vector<const Op*> chain;
     bool has_tile = false;
-    for (const Op* op = graph_.uses.producer(id); op != nullptr && is_one_of(*op, {"reshape", "transpose", "expand_dims", "squeeze", "tile", "identity"}); op = graph_.uses.producer(*op->input("x"))) {
+    for (const Op* op = graph_.uses.producer(id);
+         op != nullptr &&
+         is_one_of(*op, {"reshape", "transpose", "expand_dims", "squeeze", "tile", "identity"});
+         op = graph_.uses.producer(*op->input("x"))) {
       chain.push_back(op);
       has_tile = has_tile || op->type == "tile";
       const Type& source = graph_.function[*op->input("x")].type;
       for (const bool is_swapped : {false, true}) {
-        if (has_tile && source.rank() == 4 && source.is_static() && repeats_heads(chain, source.shape, is_swapped)) {
+        if (has_tile && source.rank() == 4 && source.is_static() &&
+            repeats_heads(chain, source.shape, is_swapped)) {
           return std::pair{*op->input("x"), is_swapped};
         }
       }
@@ -46,17 +52,20 @@ class HeadTracer {
   }
 
  private:
-  bool repeats_heads(const std::vector<const Op*>& chain, const Shape& source, bool is_swapped) const {
+  bool repeats_heads(const std::vector<const Op*>& chain, const Shape& source,
+                     bool is_swapped) const {
     Shape result = graph_.result_shape(*chain.front());
     if (is_swapped && result.size() == 4) {
       std::swap(result[2], result[3]);
     }
-    if (result.size() != 4 || source[1] == 0 || result[1] % source[1] != 0 || result != Shape{source[0], result[1], source[2], source[3]}) {
+    if (result.size() != 4 || source[1] == 0 || result[1] % source[1] != 0 ||
+        result != Shape{source[0], result[1], source[2], source[3]}) {
       return false;
     }
     Function scratch{.opset_name = graph_.function.opset_name};
     Builder builder(scratch);
-    const Var positions = cast(reshape(arange(builder, element_count(source)), dims(source)), DType::I32);
+    const Var positions =
+        cast(reshape(arange(builder, element_count(source)), dims(source)), DType::I32);
     Var traced = positions;
     for (auto op = chain.rbegin(); op != chain.rend(); ++op) {
       const Ints order = graph_.integers(**op, (*op)->type == "tile" ? "reps" : "perm");
@@ -65,8 +74,10 @@ class HeadTracer {
       }
       traced = reshape(traced, dims(graph_.result_shape(**op)));
     }
-    const Var expected = reshape(tile(unsqueeze(positions, 2), {1, 1, result[1] / source[1], 1, 1}), dims(result));
-    return traced.constant() && traced.constant() == (is_swapped ? swap_axes(expected, 2, 3) : expected).constant();
+    const Var expected =
+        reshape(tile(unsqueeze(positions, 2), {1, 1, result[1] / source[1], 1, 1}), dims(result));
+    return traced.constant() &&
+           traced.constant() == (is_swapped ? swap_axes(expected, 2, 3) : expected).constant();
   }
 
   const Graph& graph_;
@@ -74,34 +85,46 @@ class HeadTracer {
 
 /// Stacks the heads of each group as rows, so that the keys or values need no repeating.
 Replacement grouped(Builder& builder, const Graph& graph, const Op& op) {
-  if (op.type != "matmul" || graph.integer(op, "transpose_x", 0) != 0 || !builder[op.outputs.at(0)].type().is_static()) {
+  if (op.type != "matmul" || graph.integer(op, "transpose_x", 0) != 0 ||
+      !builder[op.outputs.at(0)].type().is_static()) {
     return std::nullopt;
   }
   const Var x = operand(builder, op, "x");
   const Var y = operand(builder, op, "y");
-  const auto shared = x.rank() == 4 && y.rank() == 4 && x.shape()[1] == y.shape()[1] ? HeadTracer(graph).shared_heads(y.id()) : std::nullopt;
+  const auto shared = x.rank() == 4 && y.rank() == 4 && x.shape()[1] == y.shape()[1]
+                          ? HeadTracer(graph).shared_heads(y.id())
+                          : std::nullopt;
   if (!shared) {
     return std::nullopt;
   }
   const Var heads = builder[shared->first];
   const Var rows = reshape(x, {size(x, 0), size(heads, 1), -1, size(x, 3)});
-  const Var result = product_of(rows, heads, shared->second != (graph.integer(op, "transpose_y", 0) != 0));
+  const Var result =
+      product_of(rows, heads, shared->second != (graph.integer(op, "transpose_y", 0) != 0));
   return Vars{reshape(result, sizes(builder[op.outputs[0]]))};
 }
 
 std::string apply_grouping(const Patient& patient) {
   Function& function = patient.edit();
   const Graph graph(function);
-  return done_to(rewrite(function, [&](Builder& builder, const Op& op) { return grouped(builder, graph, op); }), "multiplied by shared keys and values without repeating them");
+  return done_to(rewrite(function, [&](Builder& builder,
+                                       const Op& op) { return grouped(builder, graph, op); }),
+                 "multiplied by shared keys and values without repeating them");
 }
 
 }  // namespace
 
 Repair unfuse_attention() {
-  return {.rule = "fused-attention", .grade = RepairGrade::Rounding,
-          .apply = [](const Patient& patient) { return done_to(patient.rewrite_named(unfused), "spelled attention out as products and a softmax"); }};
+  return {.rule = "fused-attention",
+          .grade = RepairGrade::Rounding,
+          .apply = [](const Patient& patient) {
+            return done_to(patient.rewrite_named(unfused),
+                           "spelled attention out as products and a softmax");
+          }};
 }
 
-Repair group_heads() { return {.rule = "tiled-heads", .purpose = Repair::Purpose::Speed, .apply = apply_grouping}; }
+Repair group_heads() {
+  return {.rule = "tiled-heads", .purpose = Repair::Purpose::Speed, .apply = apply_grouping};
+}
 
 }  // namespace aneroid::repairs

@@ -17,8 +17,8 @@ struct CallEdit {
   std::vector<Instruction> after;
 };
 
-/// Changes a function's inputs and outputs together with its description, its payload's bindings and
-/// every call of it.
+/// Changes a function's inputs and outputs together with its description, its payload's bindings
+/// and every call of it.
 class Boundary {
  public:
   /// Gives the host's values for the new arguments, from its value for the old one, or from -1.
@@ -34,15 +34,18 @@ class Boundary {
   std::vector<HostTensor> host_tensors(ValueId value) const;
 
   /// Puts `fresh`, which the function already has as inputs, in the place of `old`, or last.
-  void replace_input(std::optional<ValueId> old, const std::vector<ValueId>& fresh, const Rebind& rebind);
+  void replace_input(std::optional<ValueId> old, const std::vector<ValueId>& fresh,
+                     const Rebind& rebind);
   /// Returns `fresh` in the place of `old`, or last.
-  void replace_output(std::optional<ValueId> old, const std::vector<ValueId>& fresh, const Rebind& rebind);
+  void replace_output(std::optional<ValueId> old, const std::vector<ValueId>& fresh,
+                      const Rebind& rebind);
 
   /// If the output is a concatenation, returns its pieces instead and has the host join them.
   bool unjoin_output(ValueId output);
 
  private:
-  void replace(bool is_input, std::optional<ValueId> old, const std::vector<ValueId>& fresh, const Rebind& rebind);
+  void replace(bool is_input, std::optional<ValueId> old, const std::vector<ValueId>& fresh,
+               const Rebind& rebind);
 
   Model& model_;
   FunctionSite site_;

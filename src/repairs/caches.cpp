@@ -37,7 +37,11 @@ void take_layers_as_inputs(const Patient& patient, const std::vector<StackedCach
     const Value stack = function[cache.input];
     for (const StackedCache::Layer& layer : cache.layers) {
       if (!inputs[cache.input].contains(layer.index)) {
-        inputs[cache.input][layer.index] = builder.input(fmt::format("{}_{}", stack.name, layer.index), {stack.type.dtype, {stack.type.shape.begin() + 1, stack.type.shape.end()}}).id();
+        inputs[cache.input][layer.index] =
+            builder
+                .input(fmt::format("{}_{}", stack.name, layer.index),
+                       {stack.type.dtype, {stack.type.shape.begin() + 1, stack.type.shape.end()}})
+                .id();
       }
       sources[layer.value] = inputs[cache.input][layer.index];
     }
@@ -53,10 +57,12 @@ void take_layers_as_inputs(const Patient& patient, const std::vector<StackedCach
   });
   for (const auto& [stack, layers] : inputs) {
     std::vector<ValueId> fresh;
-    std::ranges::transform(layers, std::back_inserter(fresh), [](const auto& entry) { return entry.second; });
+    std::ranges::transform(layers, std::back_inserter(fresh),
+                           [](const auto& entry) { return entry.second; });
     Boundary(patient).replace_input(stack, fresh, [&layers = layers](CallEdit& call, int old) {
       std::vector<int> passed;
-      std::ranges::transform(layers, std::back_inserter(passed), [&](const auto& entry) { return pass_layer(call, old, entry.first); });
+      std::ranges::transform(layers, std::back_inserter(passed),
+                             [&](const auto& entry) { return pass_layer(call, old, entry.first); });
       return passed;
     });
   }
@@ -66,8 +72,11 @@ void take_layers_as_inputs(const Patient& patient, const std::vector<StackedCach
 void merge_reshapes(Function& function) {
   const Graph graph(function);
   rewrite(function, [&](Builder& builder, const Op& op) -> Replacement {
-    const Op* earlier = is_one_of(op, {"squeeze", "reshape"}) ? graph.uses.producer(operand(builder, op, "x").id(), "reshape") : nullptr;
-    if (earlier == nullptr || graph.result_shape(*earlier).size() < 5 || !builder[op.outputs[0]].type().is_static()) {
+    const Op* earlier = is_one_of(op, {"squeeze", "reshape"})
+                            ? graph.uses.producer(operand(builder, op, "x").id(), "reshape")
+                            : nullptr;
+    if (earlier == nullptr || graph.result_shape(*earlier).size() < 5 ||
+        !builder[op.outputs[0]].type().is_static()) {
       return std::nullopt;
     }
     return Vars{reshape(operand(builder, *earlier, "x"), sizes(builder[op.outputs[0]]))};
@@ -80,7 +89,9 @@ int split_linears(Function& function, const Chip& chip) {
     const int64_t outputs = op.type == "linear" ? Graph::from_end(graph.result_shape(op), 1) : 0;
     const int64_t count = std::min(outputs / kTargetColumns, kMostPieces);
     // One that is past the limit is left to be joined by the host.
-    const Vars pieces = count > 1 && outputs <= channel_limit(chip) ? split_outputs(builder, graph, op, count) : Vars();
+    const Vars pieces = count > 1 && outputs <= channel_limit(chip)
+                            ? split_outputs(builder, graph, op, count)
+                            : Vars();
     return pieces.size() > 1 ? Replacement(Vars{concat(pieces, -1)}) : std::nullopt;
   });
 }
@@ -89,7 +100,9 @@ std::string apply(const Patient& patient) {
   Function& function = patient.edit();
   Boundary boundary(patient);
   std::vector<StackedCache> caches = find_stacked_caches(Graph(function));
-  std::erase_if(caches, [&](const StackedCache& cache) { return cache.has_other_uses || !boundary.is_plainly_bound(cache.input); });
+  std::erase_if(caches, [&](const StackedCache& cache) {
+    return cache.has_other_uses || !boundary.is_plainly_bound(cache.input);
+  });
   if (caches.empty()) {
     return "";
   }
@@ -101,11 +114,15 @@ std::string apply(const Patient& patient) {
     }
   }
   const int linears = split_linears(function, *patient.target.chip);
-  return fmt::format("passed {} layer by layer{}", counted(std::ssize(caches), "stacked cache"), linears == 0 ? "" : ", and " + done_to(linears, "split linears along their outputs"));
+  return fmt::format(
+      "passed {} layer by layer{}", counted(std::ssize(caches), "stacked cache"),
+      linears == 0 ? "" : ", and " + done_to(linears, "split linears along their outputs"));
 }
 
 }  // namespace
 
-Repair unstack_caches() { return {.rule = "stacked-cache", .apply = apply, .moves_boundary = true}; }
+Repair unstack_caches() {
+  return {.rule = "stacked-cache", .apply = apply, .moves_boundary = true};
+}
 
 }  // namespace aneroid::repairs

@@ -14,6 +14,7 @@ Repair take_diagonal();
 Repair widen_indices();
 Repair widen_data();
 Repair requantize();
+Repair decode_small_weights();
 
 Repair rescale_squares();
 Repair stabilize_softplus();

@@ -23,7 +23,9 @@ std::vector<Program> cut_functions(Program whole, double limit) {
   const int fewest = std::max(static_cast<int>(std::ceil(heaviest / limit)), 2);
   for (int count = fewest; count <= fewest + kSparePieces; ++count) {
     std::vector<std::vector<size_t>> cuts;
-    std::ranges::transform(whole.functions, std::back_inserter(cuts), [&](const Function& function) { return choose_cuts(function, count, limit); });
+    std::ranges::transform(
+        whole.functions, std::back_inserter(cuts),
+        [&](const Function& function) { return choose_cuts(function, count, limit); });
     if (std::ranges::any_of(cuts, &std::vector<size_t>::empty)) {
       continue;
     }
@@ -41,19 +43,23 @@ std::vector<Program> cut_functions(Program whole, double limit) {
 
 Binding binding_of(const Function& function) {
   Binding binding;
-  std::ranges::transform(function.signature.inputs, std::back_inserter(binding.inputs), &Feature::name);
-  std::ranges::transform(function.signature.outputs, std::back_inserter(binding.outputs), &Feature::name);
+  std::ranges::transform(function.signature.inputs, std::back_inserter(binding.inputs),
+                         &Feature::name);
+  std::ranges::transform(function.signature.outputs, std::back_inserter(binding.outputs),
+                         &Feature::name);
   return binding;
 }
 
 /// Turns one call into a call of each piece. `programs` are the pieces' indices in the model.
-void call_pieces(Model& model, const CallSite& site, const Binding& old, const std::vector<int>& programs) {
+void call_pieces(Model& model, const CallSite& site, const Binding& old,
+                 const std::vector<int>& programs) {
   MethodEditor editor(*model.host, site.method);
   Method& method = editor.method();
   const Instruction call = method.instructions[site.instruction];
   std::map<std::string, int> values;
   for (size_t i = 0; i < call.arguments.size(); ++i) {
-    values[i < old.inputs.size() ? old.inputs[i] : old.outputs.at(i - old.inputs.size())] = call.arguments[i];
+    values[i < old.inputs.size() ? old.inputs[i] : old.outputs.at(i - old.inputs.size())] =
+        call.arguments[i];
   }
   std::vector<Instruction> calls;
   for (const int program : programs) {
@@ -64,7 +70,10 @@ void call_pieces(Model& model, const CallSite& site, const Binding& old, const s
     next.arguments.clear();
     for (const auto* features : {&piece.signature.inputs, &piece.signature.outputs}) {
       for (const Feature& feature : *features) {
-        next.arguments.push_back(values.contains(feature.name) ? values[feature.name] : values[feature.name] = editor.add_tensor({feature.dtype, feature.shape}));
+        next.arguments.push_back(values.contains(feature.name)
+                                     ? values[feature.name]
+                                     : values[feature.name] =
+                                           editor.add_tensor({feature.dtype, feature.shape}));
       }
     }
     model.host->payloads[program].binding(method.name) = binding_of(piece);
@@ -80,7 +89,8 @@ void call_pieces(Model& model, const CallSite& site, const Binding& old, const s
 void install_as_calls(Model& model, int program, std::vector<Program> pieces) {
   std::vector<CallSite> calls;
   for (int function = 0; function < std::ssize(model.programs[program].functions); ++function) {
-    std::ranges::copy(call_sites(model, {.program = program, .function = function}), std::back_inserter(calls));
+    std::ranges::copy(call_sites(model, {.program = program, .function = function}),
+                      std::back_inserter(calls));
   }
   model.host->payloads[program].original = {};
   const Payload old = model.host->payloads[program];
@@ -99,23 +109,32 @@ void install_as_calls(Model& model, int program, std::vector<Program> pieces) {
 
 void install_as_pipeline(Program& whole, std::vector<Program> pieces) {
   const Signature signature = whole.function().signature;
-  require(whole.functions.size() == 1 && signature.states.empty() && signature.predicted_label.empty(), "a pipeline cannot hold states, several functions or a classifier");
+  require(
+      whole.functions.size() == 1 && signature.states.empty() && signature.predicted_label.empty(),
+      "a pipeline cannot hold states, several functions or a classifier");
   for (size_t k = 0; k < pieces.size(); ++k) {
     pieces[k].carried = {};
     pieces[k].metadata = {};
     pieces[k].default_function = {};
     pieces[k].stage_name = fmt::format("piece_{}", k);
   }
-  whole = {.kind = "pipeline", .specification_version = whole.specification_version, .stages = std::move(pieces), .signature = signature, .metadata = whole.metadata, .carried = whole.carried};
+  whole = {.kind = "pipeline",
+           .specification_version = whole.specification_version,
+           .stages = std::move(pieces),
+           .signature = signature,
+           .metadata = whole.metadata,
+           .carried = whole.carried};
   whole.carried.program_fields.clear();
 }
 
 std::string apply(const Patient& patient) {
   const bool as_pipeline = patient.model.format != "pte";
-  require(patient.site().stages.empty() && (as_pipeline || Boundary(patient).is_movable()), "it is a stage of a pipeline, or its calls do not match it");
+  require(patient.site().stages.empty() && (as_pipeline || Boundary(patient).is_movable()),
+          "it is a stage of a pipeline, or its calls do not match it");
   const auto limit = static_cast<double>(advised_weight_bytes(*patient.target.chip));
   const int count = cut_into_pieces(patient.model, patient.site().program, limit, as_pipeline);
-  return fmt::format("cut the program into {} pieces{}", count, as_pipeline ? ", as a pipeline" : "");
+  return fmt::format("cut the program into {} pieces{}", count,
+                     as_pipeline ? ", as a pipeline" : "");
 }
 
 }  // namespace
@@ -131,6 +150,8 @@ int cut_into_pieces(Model& model, int program, double limit, bool as_pipeline) {
   return count;
 }
 
-Repair cut_program() { return {.rule = "weights-size", .apply = apply}; }
+Repair cut_program() {
+  return {.rule = "weights-size", .apply = apply};
+}
 
 }  // namespace aneroid::repairs

@@ -29,7 +29,8 @@ std::vector<double> cut_costs(const Graph& graph) {
   std::vector<double> costs(ops.size() + 1);
   for (const auto& [id, span] : spans) {
     const Type& type = graph.function[id].type;
-    const bool can_pass = type.is_tensor() && type.is_static() && type.dtype != DType::String && graph.elements(id) > 0;
+    const bool can_pass = type.is_tensor() && type.is_static() && type.dtype != DType::String &&
+                          graph.elements(id) > 0;
     // Each argument also has a cost of its own.
     constexpr double kPerArgument = 1024;
     for (size_t i = span.first + 1; i <= span.second; ++i) {
@@ -45,7 +46,9 @@ std::vector<double> weights_before(const Graph& graph) {
   for (const Op& op : graph.function.body.ops) {
     totals.push_back(totals.back());
     if (!op.is_constant()) {
-      for_each_operand(op, [&](ValueId id) { totals.back() += graph.uses.is_constant(id) ? stored_bytes(graph, id) : 0; });
+      for_each_operand(op, [&](ValueId id) {
+        totals.back() += graph.uses.is_constant(id) ? stored_bytes(graph, id) : 0;
+      });
     }
   }
   return totals;
@@ -53,7 +56,8 @@ std::vector<double> weights_before(const Graph& graph) {
 
 class Cutter {
  public:
-  Cutter(const Function& function, const std::vector<size_t>& starts) : whole_(function), starts_(starts) {
+  Cutter(const Function& function, const std::vector<size_t>& starts)
+      : whole_(function), starts_(starts) {
     Builder names(whole_);
     for (size_t i = 0; i < whole_.body.ops.size(); ++i) {
       const Op& op = whole_.body.ops[i];
@@ -69,7 +73,10 @@ class Cutter {
   }
 
   Function piece(size_t index) const {
-    Function piece{.name = whole_.name, .opset_name = whole_.opset_name, .values = whole_.values, .attributes = whole_.attributes};
+    Function piece{.name = whole_.name,
+                   .opset_name = whole_.opset_name,
+                   .values = whole_.values,
+                   .attributes = whole_.attributes};
     std::vector<Op> own;
     std::set<ValueId> used;
     for (size_t i = 0; i < whole_.body.ops.size(); ++i) {
@@ -87,14 +94,18 @@ class Cutter {
   }
 
  private:
-  size_t piece_of(size_t op) const { return std::ranges::upper_bound(starts_, op) - starts_.begin() - 1; }
+  size_t piece_of(size_t op) const {
+    return std::ranges::upper_bound(starts_, op) - starts_.begin() - 1;
+  }
 
-  void add_inputs(Builder& builder, size_t index, const std::set<ValueId>& used, std::vector<Op>& own) const {
+  void add_inputs(Builder& builder, size_t index, const std::set<ValueId>& used,
+                  std::vector<Op>& own) const {
     Function& piece = builder.function();
     const Signature& signature = whole_.signature;
     for (const ValueId id : whole_.inputs) {
       const bool is_state = whole_[id].type.kind == Type::Kind::State;
-      const Feature* feature = find_feature(is_state ? signature.states : signature.inputs, whole_[id].name);
+      const Feature* feature =
+          find_feature(is_state ? signature.states : signature.inputs, whole_[id].name);
       if (used.contains(id) && feature != nullptr) {
         piece.inputs.push_back(id);
         (is_state ? piece.signature.states : piece.signature.inputs).push_back(*feature);
@@ -118,7 +129,8 @@ class Cutter {
     Function& piece = builder.function();
     for (const ValueId id : whole_.body.outputs) {
       const Feature* feature = find_feature(whole_.signature.outputs, whole_[id].name);
-      require(homes_.contains(id) && feature != nullptr, "the output `{}` is not computed", whole_[id].name);
+      require(homes_.contains(id) && feature != nullptr, "the output `{}` is not computed",
+              whole_[id].name);
       if (homes_.at(id) == index) {
         piece.body.outputs.push_back(id);
         piece.signature.outputs.push_back(*feature);
@@ -127,7 +139,9 @@ class Cutter {
     for (const auto& [id, name] : passed_) {
       if (homes_.at(id) == index) {
         const Type type = passed_type(whole_, whole_[id].type);
-        piece.body.outputs.push_back(builder.named_copy(reshape(cast(builder[id], type.dtype), dims(type.shape)), name).id());
+        piece.body.outputs.push_back(
+            builder.named_copy(reshape(cast(builder[id], type.dtype), dims(type.shape)), name)
+                .id());
         piece.signature.outputs.push_back(describe(name, type));
       }
     }
@@ -149,20 +163,26 @@ std::vector<size_t> choose_cuts(const Function& function, int count, double limi
   const std::vector<double> costs = cut_costs(graph);
   const std::vector<double> weights = weights_before(graph);
   const size_t end = function.body.ops.size();
-  // best[k][i] is the least cost of making k pieces of the ops before i; then where the last starts.
+  // best[k][i] is the least cost of making k pieces of the ops before i; then where the last
+  // starts.
   std::vector best(count + 1, std::vector<std::pair<double, size_t>>(end + 1, {INFINITY, 0}));
   best[0][0].first = 0;
   for (int k = 1; k <= count; ++k) {
     for (size_t i = 1; i <= end; ++i) {
-      for (size_t start = i; start-- > 0 && weights[i] - weights[start] <= limit && std::isfinite(costs[i]);) {
+      for (size_t start = i;
+           start-- > 0 && weights[i] - weights[start] <= limit && std::isfinite(costs[i]);) {
         // Among equally narrow cuts, the most even pieces win.
         const double share = (weights[i] - weights[start]) / limit;
-        best[k][i] = share > 0 ? std::min(best[k][i], {best[k - 1][start].first + costs[i] + share * share, start}) : best[k][i];
+        best[k][i] =
+            share > 0
+                ? std::min(best[k][i], {best[k - 1][start].first + costs[i] + share * share, start})
+                : best[k][i];
       }
     }
   }
   std::vector<size_t> starts;
-  for (size_t i = end, k = count; k > 0 && std::isfinite(best[count][end].first); i = starts.front(), --k) {
+  for (size_t i = end, k = count; k > 0 && std::isfinite(best[count][end].first);
+       i = starts.front(), --k) {
     starts.insert(starts.begin(), best[k][i].second);
   }
   return starts;
@@ -180,17 +200,22 @@ std::vector<Function> cut_function(const Function& function, const std::vector<s
 void tighten_state_ops(Function& function) {
   std::vector<Op>& ops = function.body.ops;
   const auto depends = [](const Op& later, const Op& earlier) {
-    bool found = later.type.ends_with("_state") && earlier.type.ends_with("_state") && later.input("input") == earlier.input("input");
-    for_each_operand(later, [&](ValueId id) { found = found || std::ranges::count(earlier.outputs, id) > 0; });
+    bool found = later.type.ends_with("_state") && earlier.type.ends_with("_state") &&
+                 later.input("input") == earlier.input("input");
+    for_each_operand(
+        later, [&](ValueId id) { found = found || std::ranges::count(earlier.outputs, id) > 0; });
     return found || !later.blocks.empty() || !earlier.blocks.empty();
   };
   for (size_t i = ops.size(); i-- > 0;) {
-    for (size_t at = i; ops[at].type == "read_state" && at + 1 < ops.size() && !depends(ops[at + 1], ops[at]); ++at) {
+    for (size_t at = i;
+         ops[at].type == "read_state" && at + 1 < ops.size() && !depends(ops[at + 1], ops[at]);
+         ++at) {
       std::swap(ops[at], ops[at + 1]);
     }
   }
   for (size_t i = 0; i < ops.size(); ++i) {
-    for (size_t at = i; ops[at].type == "write_state" && at > 0 && !depends(ops[at], ops[at - 1]); --at) {
+    for (size_t at = i; ops[at].type == "write_state" && at > 0 && !depends(ops[at], ops[at - 1]);
+         --at) {
       std::swap(ops[at], ops[at - 1]);
     }
   }

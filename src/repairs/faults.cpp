@@ -12,7 +12,8 @@ Replacement batch_norm_at_rank_four(Builder& builder, const Graph& /*graph*/, co
 }
 
 Replacement numeric_tile(Builder& builder, const Graph& /*graph*/, const Op& op) {
-  const Var numbers = builder.op("tile", {{"x", cast(operand(builder, op, "x"), DType::F16)}, {"reps", operand(builder, op, "reps")}});
+  const Var numbers = builder.op("tile", {{"x", cast(operand(builder, op, "x"), DType::F16)},
+                                          {"reps", operand(builder, op, "reps")}});
   builder.refine(numbers, builder[op.outputs.at(0)].shape());
   return Vars{cast(numbers, DType::Bool)};
 }
@@ -20,7 +21,8 @@ Replacement numeric_tile(Builder& builder, const Graph& /*graph*/, const Op& op)
 Replacement conv_of_padded(Builder& builder, const Graph& graph, const Op& op) {
   const Ints amounts = graph.integers(op, "pad");
   std::vector<Given> arguments = arguments_of(builder, op);
-  set_argument(arguments, {"x", pad(pad(operand(builder, op, "x"), 2, amounts.at(0), amounts.at(1)), 3, amounts.at(2), amounts.at(3))});
+  set_argument(arguments, {"x", pad(pad(operand(builder, op, "x"), 2, amounts.at(0), amounts.at(1)),
+                                    3, amounts.at(2), amounts.at(3))});
   set_argument(arguments, {"pad_type", "valid"});
   set_argument(arguments, {"pad", Ints(4, 0)});
   return builder.results(op.type, arguments);
@@ -29,7 +31,9 @@ Replacement conv_of_padded(Builder& builder, const Graph& graph, const Op& op) {
 Replacement integer_matmul(Builder& builder, const Graph& /*graph*/, const Op& op) {
   const Var x = operand(builder, op, "x");
   const Var weight = cast(operand(builder, op, "weight"), x.dtype());
-  const Var rows = builder.op("matmul", {{"x", with_rank(x, 2)}, {"y", weight}, {"transpose_x", false}, {"transpose_y", true}});
+  const Var rows = builder.op(
+      "matmul",
+      {{"x", with_rank(x, 2)}, {"y", weight}, {"transpose_x", false}, {"transpose_y", true}});
   const Var product = x.rank() == 1 ? squeeze(rows, 0) : rows;
   return Vars{op.input("bias") ? product + cast(operand(builder, op, "bias"), x.dtype()) : product};
 }
@@ -39,7 +43,8 @@ Replacement padded_axis_by_axis(Builder& builder, const Graph& graph, const Op& 
   Var x = operand(builder, op, "x");
   require(!amounts.empty(), "the amounts of padding are not constant");
   for (size_t i = 0; i + 1 < amounts.size(); i += 2) {
-    x = pad_with_copies(x, x.rank() - static_cast<int>((amounts.size() - i) / 2), amounts[i], amounts[i + 1], graph.text(op, "mode"));
+    x = pad_with_copies(x, x.rank() - static_cast<int>((amounts.size() - i) / 2), amounts[i],
+                        amounts[i + 1], graph.text(op, "mode"));
   }
   return Vars{x};
 }
@@ -70,31 +75,47 @@ Replacement conv_then_stride(Builder& builder, const Graph& graph, const Op& op)
 }  // namespace
 
 Repair flatten_batch_norm() {
-  return {.rule = "batch-norm-rank", .apply = [](const Patient& p) { return done_to(p.rewrite_named(batch_norm_at_rank_four), "normalised at rank 4"); }};
+  return {.rule = "batch-norm-rank", .apply = [](const Patient& p) {
+            return done_to(p.rewrite_named(batch_norm_at_rank_four), "normalised at rank 4");
+          }};
 }
 
 Repair tile_as_numbers() {
-  return {.rule = "bool-tile", .apply = [](const Patient& p) { return done_to(p.rewrite_named(numeric_tile), "tiled booleans as numbers"); }};
+  return {.rule = "bool-tile", .apply = [](const Patient& p) {
+            return done_to(p.rewrite_named(numeric_tile), "tiled booleans as numbers");
+          }};
 }
 
 Repair pad_before_conv() {
-  return {.rule = "conv-corner", .apply = [](const Patient& p) { return done_to(p.rewrite_named(conv_of_padded), "padded before the convolution"); }};
+  return {.rule = "conv-corner", .apply = [](const Patient& p) {
+            return done_to(p.rewrite_named(conv_of_padded), "padded before the convolution");
+          }};
 }
 
 Repair linear_as_matmul() {
-  return {.rule = "integer-linear", .apply = [](const Patient& p) { return done_to(p.rewrite_named(integer_matmul), "multiplied integers with matmul"); }};
+  return {.rule = "integer-linear", .apply = [](const Patient& p) {
+            return done_to(p.rewrite_named(integer_matmul), "multiplied integers with matmul");
+          }};
 }
 
 Repair pad_by_copies() {
-  return {.rule = "pad-mode", .apply = [](const Patient& p) { return done_to(p.rewrite_named(padded_axis_by_axis), "padded outer axes by concatenation"); }};
+  return {.rule = "pad-mode", .apply = [](const Patient& p) {
+            return done_to(p.rewrite_named(padded_axis_by_axis),
+                           "padded outer axes by concatenation");
+          }};
 }
 
 Repair pow_as_exp2() {
-  return {.rule = "pow-base-two", .grade = RepairGrade::Rounding, .apply = [](const Patient& p) { return done_to(p.rewrite_named(power_of_two), "used exp2 for powers of two"); }};
+  return {.rule = "pow-base-two", .grade = RepairGrade::Rounding, .apply = [](const Patient& p) {
+            return done_to(p.rewrite_named(power_of_two), "used exp2 for powers of two");
+          }};
 }
 
 Repair stride_after_conv() {
-  return {.rule = "strided-dilated-conv", .apply = [](const Patient& p) { return done_to(p.rewrite_named(conv_then_stride), "took the stride after the dilated convolution"); }};
+  return {.rule = "strided-dilated-conv", .apply = [](const Patient& p) {
+            return done_to(p.rewrite_named(conv_then_stride),
+                           "took the stride after the dilated convolution");
+          }};
 }
 
 }  // namespace aneroid::repairs

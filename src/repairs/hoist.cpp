@@ -11,23 +11,27 @@ namespace {
 
 bool is_anchored(const Op& op) {
   return !op.blocks.empty() || op.type.ends_with("_state") || op.type.starts_with("random_") ||
-         is_one_of(op, {"linear", "matmul", "conv", "conv_transpose", "einsum", "scaled_dot_product_attention"});
+         is_one_of(op, {"linear", "matmul", "conv", "conv_transpose", "einsum",
+                        "scaled_dot_product_attention"});
 }
 
-/// The ops that the Neural Engine cannot run and that follow no anchored op, with all that they need.
+/// The ops that the Neural Engine cannot run and that follow no anchored op, with all that they
+/// need.
 std::set<const Op*> early_ops(const Graph& graph, const Target& target) {
   const std::vector<Op>& ops = graph.function.body.ops;
   std::set<const Op*> late;
   for (const Op& op : ops) {
     bool is_late = is_anchored(op);
-    for_each_operand(op, [&](ValueId id) { is_late = is_late || late.contains(graph.uses.producer(id)); });
+    for_each_operand(
+        op, [&](ValueId id) { is_late = is_late || late.contains(graph.uses.producer(id)); });
     if (is_late) {
       late.insert(&op);
     }
   }
   std::set<const Op*> early;
   for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
-    if (early.contains(&*op) || (!late.contains(&*op) && !op->is_constant() && support_of(graph, *op, target).runs == false)) {
+    if (early.contains(&*op) || (!late.contains(&*op) && !op->is_constant() &&
+                                 support_of(graph, *op, target).runs == false)) {
       early.insert(&*op);
       for_each_operand(*op, [&](ValueId id) { early.insert(graph.uses.producer(id)); });
     }
@@ -53,7 +57,9 @@ std::string apply(const Patient& patient) {
   return done_to(moved, "moved CPU-only work to the start of the program");
 }
 
-bool is_costly(const Model& /*model*/, const Finding& finding) { return finding.severity != Severity::Note; }
+bool is_costly(const Model& /*model*/, const Finding& finding) {
+  return finding.severity != Severity::Note;
+}
 
 }  // namespace
 

@@ -15,15 +15,20 @@ constexpr int kLongestChain = 16;
 
 class Softening {
  public:
-  explicit Softening(const Function& function) : graph_(function), has_blocks_(std::ranges::any_of(function.body.ops, [](const Op& op) { return !op.blocks.empty(); })) {}
+  explicit Softening(const Function& function)
+      : graph_(function), has_blocks_(std::ranges::any_of(function.body.ops, [](const Op& op) {
+          return !op.blocks.empty();
+        })) {}
 
   Replacement replace(Builder& builder, const Op& op) {
     const std::string_view parameter = op.type == "softmax" ? "x" : "attn_mask";
-    const bool is_masked = is_one_of(op, {"softmax", "scaled_dot_product_attention"}) && op.input(parameter);
+    const bool is_masked =
+        is_one_of(op, {"softmax", "scaled_dot_product_attention"}) && op.input(parameter);
     if (has_blocks_) {
       softened_.clear();  // What is made inside one block cannot be used from another.
     }
-    const std::optional<ValueId> input = is_masked ? soften(builder, *op.input(parameter), kLongestChain) : std::nullopt;
+    const std::optional<ValueId> input =
+        is_masked ? soften(builder, *op.input(parameter), kLongestChain) : std::nullopt;
     if (!input) {
       return std::nullopt;
     }
@@ -39,8 +44,10 @@ class Softening {
       const Tensor* tensor = graph_.function.constant(id);
       const Op* op = graph_.uses.producer(id);
       std::optional<ValueId> result;
-      if (is_float(graph_.function[id].type.dtype) && (tensor != nullptr || (op != nullptr && steps > 0))) {
-        result = tensor != nullptr ? soften_constant(builder, *tensor) : soften_op(builder, *op, steps);
+      if (is_float(graph_.function[id].type.dtype) &&
+          (tensor != nullptr || (op != nullptr && steps > 0))) {
+        result =
+            tensor != nullptr ? soften_constant(builder, *tensor) : soften_op(builder, *op, steps);
       }
       softened_[id] = result;
     }
@@ -53,12 +60,15 @@ class Softening {
     if (std::ranges::none_of(all, [](float value) { return value <= -kHalfMax; })) {
       return std::nullopt;
     }
-    std::ranges::replace_if(all, [](float value) { return value < kMasked; }, static_cast<float>(kMasked));
+    std::ranges::replace_if(
+        all, [](float value) { return value < kMasked; }, static_cast<float>(kMasked));
     return builder.constant(values.as(tensor.dtype())).id();
   }
 
   std::optional<ValueId> soften_op(Builder& builder, const Op& op, int steps) {
-    if (!is_one_of(op, {"add", "mul", "select", "cast", "identity", "reshape", "expand_dims", "squeeze", "transpose", "tile", "slice_by_index", "slice_by_size", "gather", "fill", "fill_like", "band_part", "concat"})) {
+    if (!is_one_of(op, {"add", "mul", "select", "cast", "identity", "reshape", "expand_dims",
+                        "squeeze", "transpose", "tile", "slice_by_index", "slice_by_size", "gather",
+                        "fill", "fill_like", "band_part", "concat"})) {
       return std::nullopt;
     }
     std::vector<Given> arguments = arguments_of(builder, op);
@@ -87,12 +97,15 @@ class Softening {
 
 int soften_softmax_masks(Function& function) {
   Softening softening(function);
-  return rewrite(function, [&](Builder& builder, const Op& op) { return softening.replace(builder, op); });
+  return rewrite(function,
+                 [&](Builder& builder, const Op& op) { return softening.replace(builder, op); });
 }
 
 Repair soften_masks() {
-  return {.rule = "infinite-mask", .grade = RepairGrade::Rounding,
-          .apply = [](const Patient& patient) { return done_to(soften_softmax_masks(patient.edit()), "made masks finite"); }};
+  return {
+      .rule = "infinite-mask", .grade = RepairGrade::Rounding, .apply = [](const Patient& patient) {
+        return done_to(soften_softmax_masks(patient.edit()), "made masks finite");
+      }};
 }
 
 }  // namespace aneroid::repairs

@@ -6,10 +6,10 @@
 #include <string_view>
 
 #include "ane/graph.h"
+#include "ane/target.h"
 #include "ir/model.h"
 #include "rewrite/rewriter.h"
 #include "rules/rule.h"
-#include "ane/target.h"
 
 namespace aneroid {
 
@@ -31,13 +31,14 @@ struct Patient {
   /// The same, marked as changed.
   Function& edit() const { return edit_function(model, site()); }
   /// Offers each op that the finding names to `replace`, and returns how many were replaced.
-  int rewrite_named(const std::function<Replacement(Builder&, const Graph&, const Op&)>& replace) const;
+  int rewrite_named(
+      const std::function<Replacement(Builder&, const Graph&, const Op&)>& replace) const;
 };
 
 /// A cure for the findings of one rule.
 struct Repair {
   enum class Purpose : uint8_t {
-    /// Avoids a failure or an overflow, and keeps the results.
+    /// Avoids a failure or an overflow, or lifts a bar at no cost, and keeps the results.
     Safety,
     /// Keeps the results, and is itself kept only if the forecast gains.
     Speed,

@@ -5,7 +5,8 @@
 namespace aneroid::repairs {
 
 /// The results of a `linear`, an ungrouped `conv` or a `matmul` by a constant matrix, computed in
-/// `count` pieces along its outputs. Compressed weights stay as they are. Empty if they cannot be cut.
+/// `count` pieces along its outputs. Compressed weights stay as they are. Empty if they cannot be
+/// cut.
 Vars split_outputs(Builder& builder, const Graph& graph, const Op& op, int64_t count);
 
 }  // namespace aneroid::repairs

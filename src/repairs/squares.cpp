@@ -19,7 +19,8 @@ struct Squares {
 
 class Rescaling {
  public:
-  Rescaling(const Function& function, const std::function<bool(const Op&, const Op&)>& is_wanted) : graph_(function), is_wanted_(is_wanted) {}
+  Rescaling(const Function& function, const std::function<bool(const Op&, const Op&)>& is_wanted)
+      : graph_(function), is_wanted_(is_wanted) {}
 
   int count() const { return count_; }
 
@@ -33,7 +34,8 @@ class Rescaling {
     }
     if (const std::optional<Squares> squares = under_root(op)) {
       const Scaled scaled = rescaled(builder, *squares);
-      return Vars{is_inverse(op) ? rsqrt(scaled.sum) / scaled.reduced_scale : sqrt(scaled.sum) * scaled.reduced_scale};
+      return Vars{is_inverse(op) ? rsqrt(scaled.sum) / scaled.reduced_scale
+                                 : sqrt(scaled.sum) * scaled.reduced_scale};
     }
     return is_one_of(op, {"mul", "real_div"}) ? normalized(builder, op) : std::nullopt;
   }
@@ -47,23 +49,33 @@ class Rescaling {
   };
 
   std::optional<Squares> as_sum(const Op& op) const {
-    const Op* square = is_one_of(op, {"reduce_mean", "reduce_sum"}) && op.input("x") ? graph_.uses.producer(*op.input("x")) : nullptr;
+    const Op* square = is_one_of(op, {"reduce_mean", "reduce_sum"}) && op.input("x")
+                           ? graph_.uses.producer(*op.input("x"))
+                           : nullptr;
     if (square == nullptr || !square->input("x") || !is_float(*dtype_of(graph_, *square, "x"))) {
       return std::nullopt;
     }
-    const bool is_square = square->type == "square" || (square->type == "mul" && square->input("x") == square->input("y")) ||
+    const bool is_square = square->type == "square" ||
+                           (square->type == "mul" && square->input("x") == square->input("y")) ||
                            (square->type == "pow" && scalar_of(graph_, *square, "y") == 2.0);
     const bool is_rescaled = producer_of(graph_, *square, "x", "real_div") != nullptr;
-    return is_square && !is_rescaled && is_wanted_(*square, op) ? std::optional(Squares{&op, *square->input("x")}) : std::nullopt;
+    return is_square && !is_rescaled && is_wanted_(*square, op)
+               ? std::optional(Squares{&op, *square->input("x")})
+               : std::nullopt;
   }
 
-  bool is_inverse(const Op& root) const { return root.type == "rsqrt" || scalar_of(graph_, root, "y") == -0.5; }
+  bool is_inverse(const Op& root) const {
+    return root.type == "rsqrt" || scalar_of(graph_, root, "y") == -0.5;
+  }
 
   std::optional<Squares> under_root(const Op& op) const {
-    const bool is_root = is_one_of(op, {"rsqrt", "sqrt"}) || (op.type == "pow" && std::abs(scalar_of(graph_, op, "y").value_or(0)) == 0.5);
+    const bool is_root =
+        is_one_of(op, {"rsqrt", "sqrt"}) ||
+        (op.type == "pow" && std::abs(scalar_of(graph_, op, "y").value_or(0)) == 0.5);
     const Op* inner = is_root && op.input("x") ? graph_.uses.producer(*op.input("x")) : nullptr;
     double epsilon = scalar_of(graph_, op, "epsilon").value_or(0);
-    if (inner != nullptr && inner->type == "add" && scalar_of(graph_, *inner, "y") >= 0.0 && graph_.shape(*inner, "x") == graph_.result_shape(*inner)) {
+    if (inner != nullptr && inner->type == "add" && scalar_of(graph_, *inner, "y") >= 0.0 &&
+        graph_.shape(*inner, "x") == graph_.result_shape(*inner)) {
       epsilon += *scalar_of(graph_, *inner, "y");
       inner = graph_.uses.producer(*inner->input("x"));
     }
@@ -76,8 +88,10 @@ class Rescaling {
     for (const auto& [value, factor] : {std::pair{"x", "y"}, {"y", "x"}}) {
       const Op* root = op.input(factor) ? graph_.uses.producer(*op.input(factor)) : nullptr;
       const std::optional<Squares> squares = root != nullptr ? under_root(*root) : std::nullopt;
-      if (squares && op.input(value) == squares->x && graph_.integer(*squares->sum, "keep_dims", 0) != 0 &&
-          (op.type == "mul" ? is_inverse(*root) : !is_inverse(*root) && std::string_view(value) == "x")) {
+      if (squares && op.input(value) == squares->x &&
+          graph_.integer(*squares->sum, "keep_dims", 0) != 0 &&
+          (op.type == "mul" ? is_inverse(*root)
+                            : !is_inverse(*root) && std::string_view(value) == "x")) {
         const Scaled scaled = rescaled(builder, *squares);
         return Vars{scaled.x * rsqrt(scaled.sum)};
       }
@@ -109,21 +123,27 @@ std::string apply(const Patient& patient) {
       // Inputs like the user's, but half as large again, should be safe too.
       constexpr double kHeadroom = 2.25;
       const std::string& name = patient.function().name_of(op);
-      return patient.ranges == nullptr || (patient.ranges->contains(name) && patient.ranges->at(name) * kHeadroom > kHalfMax);
+      return patient.ranges == nullptr ||
+             (patient.ranges->contains(name) && patient.ranges->at(name) * kHeadroom > kHalfMax);
     };
-    return std::ranges::binary_search(patient.finding.ops, square.index) && (may_overflow(square) || may_overflow(sum));
+    return std::ranges::binary_search(patient.finding.ops, square.index) &&
+           (may_overflow(square) || may_overflow(sum));
   };
-  return done_to(rescale_square_sums(patient.edit(), is_wanted), "scaled values down before squaring them");
+  return done_to(rescale_square_sums(patient.edit(), is_wanted),
+                 "scaled values down before squaring them");
 }
 
 }  // namespace
 
-int rescale_square_sums(Function& function, const std::function<bool(const Op&, const Op&)>& is_wanted) {
+int rescale_square_sums(Function& function,
+                        const std::function<bool(const Op&, const Op&)>& is_wanted) {
   Rescaling rescaling(function, is_wanted);
   rewrite(function, [&](Builder& builder, const Op& op) { return rescaling.replace(builder, op); });
   return rescaling.count();
 }
 
-Repair rescale_squares() { return {.rule = "square-overflow", .grade = RepairGrade::Rounding, .apply = apply}; }
+Repair rescale_squares() {
+  return {.rule = "square-overflow", .grade = RepairGrade::Rounding, .apply = apply};
+}
 
 }  // namespace aneroid::repairs

@@ -26,7 +26,8 @@ std::map<ValueId, Carried> thread_through(Function& function, const std::vector<
   // The ops are changed in place: nothing that is written is unused, though nothing reads it yet.
   std::vector<Op> kept;
   for (Op& op : function.body.ops) {
-    const std::optional<ValueId> state = is_one_of(op, {"read_state", "write_state"}) ? op.input("input") : std::nullopt;
+    const std::optional<ValueId> state =
+        is_one_of(op, {"read_state", "write_state"}) ? op.input("input") : std::nullopt;
     if (state && carried.contains(*state) && op.type == "write_state") {
       carried[*state].current = op.arguments("data").at(0);
       continue;
@@ -35,7 +36,9 @@ std::map<ValueId, Carried> thread_through(Function& function, const std::vector<
       op.type = "identity";
       op.inputs = {{"x", {carried[*state].current}}};
     }
-    for_each_operand(op, [&](ValueId id) { require(!carried.contains(id), "`{}` is used inside a branch or a loop", function[id].name); });
+    for_each_operand(op, [&](ValueId id) {
+      require(!carried.contains(id), "`{}` is used inside a branch or a loop", function[id].name);
+    });
     kept.push_back(std::move(op));
   }
   function.body.ops = std::move(kept);
@@ -47,7 +50,8 @@ void pass_as_buffer(const Patient& patient, ValueId state, const Carried& carrie
   const std::string name = function[state].name;
   const Type type = function[carried.input].type;
   std::erase(function.inputs, state);
-  std::erase_if(function.signature.states, [&](const Feature& feature) { return feature.name == name; });
+  std::erase_if(function.signature.states,
+                [&](const Feature& feature) { return feature.name == name; });
   Builder builder(function);
   const ValueId output = builder.named_copy(builder[carried.current], name + "_out").id();
   append_ops(builder);
@@ -72,11 +76,14 @@ std::string apply(const Patient& patient) {
   for (const auto& [state, carried] : thread_through(patient.edit(), states)) {
     pass_as_buffer(patient, state, carried);
   }
-  return fmt::format("turned {} into buffers that are passed in and out", counted(std::ssize(states), "state"));
+  return fmt::format("turned {} into buffers that are passed in and out",
+                     counted(std::ssize(states), "state"));
 }
 
 }  // namespace
 
-Repair state_to_buffer() { return {.rule = "narrow-state", .apply = apply, .moves_boundary = true}; }
+Repair state_to_buffer() {
+  return {.rule = "narrow-state", .apply = apply, .moves_boundary = true};
+}
 
 }  // namespace aneroid::repairs

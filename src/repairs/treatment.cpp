@@ -13,14 +13,17 @@ constexpr double kLeastGain = 0.001;
 
 class Clinic {
  public:
-  Clinic(Model& model, const TreatmentOptions& options) : model_(model), options_(options) { examine(); }
+  Clinic(Model& model, const TreatmentOptions& options) : model_(model), options_(options) {
+    examine();
+  }
 
   void apply_everywhere(const Repair& repair) {
     // A repair may rename sites or add some, so each turn starts from a new diagnosis.
     std::set<std::tuple<int, std::vector<int>, int>> tried;
     while (true) {
       const auto finding = std::ranges::find_if(findings_, [&](const Finding& f) {
-        return f.rule->id == repair.rule && (repair.suits == nullptr || repair.suits(model_, f)) && tried.emplace(f.site.program, f.site.stages, f.site.function).second;
+        return f.rule->id == repair.rule && (repair.suits == nullptr || repair.suits(model_, f)) &&
+               tried.emplace(f.site.program, f.site.stages, f.site.function).second;
       });
       if (finding == findings_.end()) {
         return;
@@ -39,11 +42,15 @@ class Clinic {
   }
 
   std::string run_on(Model& copy, const Repair& repair, const Finding& finding) const {
-    Patient patient{copy, finding, target_for(copy, finding.site, options_.target), nullptr, options_.weight_dtype};
+    Patient patient{copy, finding, target_for(copy, finding.site, options_.target), nullptr,
+                    options_.weight_dtype};
     if (options_.ranges) {
-      patient.ranges = options_.ranges->contains(finding.site.name) ? &options_.ranges->at(finding.site.name) : nullptr;
+      patient.ranges = options_.ranges->contains(finding.site.name)
+                           ? &options_.ranges->at(finding.site.name)
+                           : nullptr;
     }
-    require(!repair.moves_boundary || repairs::Boundary(patient).is_movable(), "no method calls it with arguments that match");
+    require(!repair.moves_boundary || repairs::Boundary(patient).is_movable(),
+            "no method calls it with arguments that match");
     const std::string outcome = repair.apply(patient);
     for (const FunctionSite& site : function_sites(copy)) {
       number_ops(const_cast<Function&>(function_at(copy, site)));  // Numbers are not stored.
@@ -59,7 +66,10 @@ class Clinic {
       if (treatment.outcome.empty()) {
         return;
       }
-      require(repair.purpose != Repair::Purpose::Speed || total_forecast_ms(diagnose(copy, options_.target)) < forecast_ms_ * (1 - kLeastGain), "the forecast would not gain");
+      require(
+          repair.purpose != Repair::Purpose::Speed ||
+              total_forecast_ms(diagnose(copy, options_.target)) < forecast_ms_ * (1 - kLeastGain),
+          "the forecast would not gain");
       treatment.is_applied = true;
       model_ = std::move(copy);
       examine();
@@ -83,7 +93,8 @@ std::string content_key(const Tensor& tensor) {
   const int64_t step = tensor.is_streamed() ? kRun : tensor.count();
   for (int64_t first = 0; first < tensor.count(); first += step) {
     const int64_t count = std::min(step, tensor.count() - first);
-    content.append(byte_size(tensor.dtype(), count), [=] { return tensor.elements(first, count).bytes(); });
+    content.append(byte_size(tensor.dtype(), count),
+                   [=] { return tensor.elements(first, count).bytes(); });
   }
   return content_uuid(content);
 }
@@ -92,7 +103,8 @@ void share_weights(Program& program) {
   constexpr int64_t kWorthSharing = 256;
   std::map<std::string, LiteralPtr> known;
   const auto share = [&](LiteralPtr& literal) {
-    if (literal && !literal->blob && literal->type.is_tensor() && literal->tensor.count() >= kWorthSharing && literal->type.dtype != DType::String) {
+    if (literal && !literal->blob && literal->type.is_tensor() &&
+        literal->tensor.count() >= kWorthSharing && literal->type.dtype != DType::String) {
       literal = known.try_emplace(content_key(literal->tensor), literal).first->second;
     }
   };
@@ -112,8 +124,10 @@ void share_weights(Program& program) {
 std::vector<Treatment> treat(Model& model, const TreatmentOptions& options, bool changes_results) {
   Clinic clinic(model, options);
   for (const Repair& repair : all_repairs()) {
-    const bool is_chosen = options.only.empty() || std::ranges::count(options.only, repair.rule) > 0;
-    const bool is_allowed = (repair.grade != RepairGrade::Lossy || options.allows_lossy) && (!repair.moves_boundary || model.host);
+    const bool is_chosen =
+        options.only.empty() || std::ranges::count(options.only, repair.rule) > 0;
+    const bool is_allowed = (repair.grade != RepairGrade::Lossy || options.allows_lossy) &&
+                            (!repair.moves_boundary || model.host);
     if (is_chosen && is_allowed && (repair.purpose == Repair::Purpose::Change) == changes_results) {
       clinic.apply_everywhere(repair);
     }

@@ -28,9 +28,9 @@ struct Treatment {
   std::string outcome;
 };
 
-/// Applies each allowed repair that is meant to change results, or each that is not, to the findings
-/// that it suits. One that fails or does not pay leaves the model as it was. Repairs that move a
-/// boundary need a host.
+/// Applies each allowed repair that is meant to change results, or each that is not, to the
+/// findings that it suits. One that fails or does not pay leaves the model as it was. Repairs that
+/// move a boundary need a host.
 std::vector<Treatment> treat(Model& model, const TreatmentOptions& options, bool changes_results);
 
 /// The forecast time of one call of each method, or of each function, added up.

@@ -15,15 +15,19 @@ constexpr int64_t kWidestPiece = 16384;
 /// late as it can.
 class Splitting {
  public:
-  Splitting(const Function& function, const Chip& chip) : graph_(function), layers_(find_wide_layers(graph_, chip)) {}
+  Splitting(const Function& function, const Chip& chip)
+      : graph_(function), layers_(find_wide_layers(graph_, chip)) {}
 
   int layers_split() const { return layers_split_; }
   bool is_split(ValueId id) const { return pieces_.contains(id); }
 
   Replacement replace(Builder& builder, const Op& op) {
     Pieces pieces;
-    if (const auto layer = std::ranges::find(layers_, &op, &WideLayer::op); layer != layers_.end()) {
-      pieces = {ids_of(split_outputs(builder, graph_, op, (layer->outputs + kWidestPiece - 1) / kWidestPiece)), layer->axis - builder[op.outputs[0]].rank()};
+    if (const auto layer = std::ranges::find(layers_, &op, &WideLayer::op);
+        layer != layers_.end()) {
+      pieces = {ids_of(split_outputs(builder, graph_, op,
+                                     (layer->outputs + kWidestPiece - 1) / kWidestPiece)),
+                layer->axis - builder[op.outputs[0]].rank()};
       layers_split_ += pieces.values.size() > 1 ? 1 : 0;
     } else if (op.input("x") && is_split(*op.input("x")) && op.outputs.size() == 1) {
       pieces = followed(builder, op, pieces_.at(*op.input("x")));
@@ -33,7 +37,8 @@ class Splitting {
     }
     pieces_[op.outputs[0]] = pieces;
     Vars values;
-    std::ranges::transform(pieces.values, std::back_inserter(values), [&](ValueId id) { return builder[id]; });
+    std::ranges::transform(pieces.values, std::back_inserter(values),
+                           [&](ValueId id) { return builder[id]; });
     return Vars{concat(values, pieces.axis)};
   }
 
@@ -46,9 +51,13 @@ class Splitting {
 
   Pieces followed(Builder& builder, const Op& op, const Pieces& input) const {
     const Type result = builder[op.outputs[0]].type();
-    const bool keeps_rows = is_one_of(op, {"reshape", "squeeze", "expand_dims"}) && input.axis == -1 && result.is_static() &&
-                            Graph::from_end(result.shape, 1) == Graph::from_end(graph_.shape(op, "x"), 1);
-    const bool is_elementwise = is_one_of(op, {"cast", "identity", "add", "sub", "mul", "real_div", "tanh", "sigmoid", "relu", "gelu", "silu", "clip", "exp"});
+    const bool keeps_rows =
+        is_one_of(op, {"reshape", "squeeze", "expand_dims"}) && input.axis == -1 &&
+        result.is_static() &&
+        Graph::from_end(result.shape, 1) == Graph::from_end(graph_.shape(op, "x"), 1);
+    const bool is_elementwise =
+        is_one_of(op, {"cast", "identity", "add", "sub", "mul", "real_div", "tanh", "sigmoid",
+                       "relu", "gelu", "silu", "clip", "exp"});
     if (!keeps_rows && !(is_elementwise && result.shape == builder[*op.input("x")].shape())) {
       return {};
     }
@@ -61,7 +70,11 @@ class Splitting {
       if (op.input("y") && Graph::from_end(graph_.shape(op, "y"), -input.axis) > 1) {
         set_argument(arguments, {"y", narrow(operand(builder, op, "y"), input.axis, begin, width)});
       }
-      output.values.push_back((keeps_rows ? reshape(builder[id], joined(part(dims(result.shape), 0, result.rank() - 1), {width})) : builder.op(op.type, arguments)).id());
+      output.values.push_back(
+          (keeps_rows ? reshape(builder[id],
+                                joined(part(dims(result.shape), 0, result.rank() - 1), {width}))
+                      : builder.op(op.type, arguments))
+              .id());
       begin += width;
     }
     return output;
@@ -81,13 +94,16 @@ std::string apply(const Patient& patient) {
   for (const ValueId output : std::vector(function.body.outputs)) {
     is_joined_by_host |= splitting.is_split(output) && Boundary(patient).unjoin_output(output);
   }
-  return done_to(splitting.layers_split(), is_joined_by_host ? "split wide layers into pieces that the host joins" : "split wide layers into pieces");
+  return done_to(splitting.layers_split(), is_joined_by_host
+                                               ? "split wide layers into pieces that the host joins"
+                                               : "split wide layers into pieces");
 }
 
 bool suits(const Model& model, const Finding& finding) {
   bool names_layer = false;
   for_each_op(function_at(model, finding.site).body, [&](const Op& op) {
-    names_layer = names_layer || (is_one_of(op, {"linear", "conv", "matmul"}) && std::ranges::binary_search(finding.ops, op.index));
+    names_layer = names_layer || (is_one_of(op, {"linear", "conv", "matmul"}) &&
+                                  std::ranges::binary_search(finding.ops, op.index));
   });
   return names_layer;
 }
@@ -95,7 +111,11 @@ bool suits(const Model& model, const Finding& finding) {
 }  // namespace
 
 Repair split_wide_layers() {
-  return {.rule = "extent-limit", .purpose = Repair::Purpose::Speed, .apply = apply, .moves_boundary = true, .suits = suits};
+  return {.rule = "extent-limit",
+          .purpose = Repair::Purpose::Speed,
+          .apply = apply,
+          .moves_boundary = true,
+          .suits = suits};
 }
 
 }  // namespace aneroid::repairs

@@ -24,11 +24,13 @@ Var finite_peak(Var x, const Ints& axes) {
 
 }  // namespace
 
-Var like(Var x, double value) { return x.builder().number(x.dtype(), value); }
+Var like(Var x, double value) {
+  return x.builder().number(x.dtype(), value);
+}
 
 std::optional<double> known_number(Var x) {
   const std::optional<Tensor> tensor = x.constant();
-  if (!tensor || tensor->count() != 1 || !tensor->has_data()) {
+  if (!tensor || tensor->count() != 1 || !tensor->has_data() || tensor->dtype() == DType::String) {
     return std::nullopt;
   }
   return tensor->to_reals()[0];
@@ -48,9 +50,13 @@ Var cast(Var x, DType dtype) {
   return builder.op("cast", {{"x", x}, {"dtype", name_of(dtype)}});
 }
 
-Var unary(std::string_view type, Var x) { return x.builder().op(type, {{"x", x}}); }
+Var unary(std::string_view type, Var x) {
+  return x.builder().op(type, {{"x", x}});
+}
 
-Var binary(std::string_view type, Var x, Var y) { return x.builder().op(type, {{"x", x}, {"y", y}}); }
+Var binary(std::string_view type, Var x, Var y) {
+  return x.builder().op(type, {{"x", x}, {"y", y}});
+}
 
 Var operator+(Var x, Var y) {
   if (is_neutral(y, x, 0)) {
@@ -59,7 +65,9 @@ Var operator+(Var x, Var y) {
   return is_neutral(x, y, 0) ? x : binary("add", x, y);
 }
 
-Var operator-(Var x, Var y) { return is_neutral(x, y, 0) ? x : binary("sub", x, y); }
+Var operator-(Var x, Var y) {
+  return is_neutral(x, y, 0) ? x : binary("sub", x, y);
+}
 
 Var operator*(Var x, Var y) {
   if (is_neutral(y, x, 1)) {
@@ -68,11 +76,17 @@ Var operator*(Var x, Var y) {
   return is_neutral(x, y, 1) ? x : binary("mul", x, y);
 }
 
-Var operator/(Var x, Var y) { return is_neutral(x, y, 1) ? x : binary("real_div", x, y); }
+Var operator/(Var x, Var y) {
+  return is_neutral(x, y, 1) ? x : binary("real_div", x, y);
+}
 
-Var log(Var x) { return x.builder().op("log", {{"x", x}, {"epsilon", like(x, 0)}}); }
+Var log(Var x) {
+  return x.builder().op("log", {{"x", x}, {"epsilon", like(x, 0)}});
+}
 
-Var rsqrt(Var x) { return x.builder().op("rsqrt", {{"x", x}, {"epsilon", like(x, 0)}}); }
+Var rsqrt(Var x) {
+  return x.builder().op("rsqrt", {{"x", x}, {"epsilon", like(x, 0)}});
+}
 
 Var clamp(Var x, double low, double high) {
   if (!is_float(x.dtype()) || !(low < high)) {
@@ -86,10 +100,13 @@ Var where(Var condition, Var a, Var b) {
 }
 
 Var reduce(std::string_view type, Var x, const Ints& axes, bool keeps_axes) {
-  return axes.empty() ? x : x.builder().op(type, {{"x", x}, {"axes", axes}, {"keep_dims", keeps_axes}});
+  return axes.empty() ? x
+                      : x.builder().op(type, {{"x", x}, {"axes", axes}, {"keep_dims", keeps_axes}});
 }
 
-Var safe_softplus(Var x) { return unary("relu", x) + log(exp(-abs(x)) + 1); }
+Var safe_softplus(Var x) {
+  return unary("relu", x) + log(exp(-abs(x)) + 1);
+}
 
 Var safe_log_sum_exp(Var x, const Ints& axes) {
   const Var peak = finite_peak(x, axes);
@@ -104,7 +121,8 @@ Var safe_log_softmax(Var x, int axis) {
 Var overflow_scale(Var x, const Ints& axes, double epsilon) {
   // The floor keeps a row of zeros from giving 0 / 0, and brings epsilon's share to 1 or less.
   constexpr double kLeastNormalHalf = 0x1p-14;
-  return maximum(reduce("reduce_max", abs(x), axes), std::max(std::sqrt(epsilon), kLeastNormalHalf));
+  return maximum(reduce("reduce_max", abs(x), axes),
+                 std::max(std::sqrt(epsilon), kLeastNormalHalf));
 }
 
 Var safe_rms_norm(Var x, const Ints& axes, double epsilon) {

@@ -34,15 +34,25 @@ std::string key_of(const Tensor& tensor) {
   if (tensor.dtype() == DType::String) {
     return tensor.count() == 1 ? type + tensor.strings()[0] : "";
   }
-  return tensor.count() <= kSharedElements && tensor.has_data() ? type + std::string(tensor.bytes().view()) : "";
+  return tensor.count() <= kSharedElements && tensor.has_data()
+             ? type + std::string(tensor.bytes().view())
+             : "";
 }
 
 }  // namespace
 
-Type Var::type() const { return builder_->function()[id_].type; }
-DType Var::dtype() const { return builder_->function()[id_].type.dtype; }
-Shape Var::shape() const { return builder_->function()[id_].type.shape; }
-int Var::rank() const { return builder_->function()[id_].type.rank(); }
+Type Var::type() const {
+  return builder_->function()[id_].type;
+}
+DType Var::dtype() const {
+  return builder_->function()[id_].type.dtype;
+}
+Shape Var::shape() const {
+  return builder_->function()[id_].type.shape;
+}
+int Var::rank() const {
+  return builder_->function()[id_].type.rank();
+}
 
 std::optional<Tensor> Var::constant() const {
   const Tensor* tensor = builder_->function().constant(id_);
@@ -159,7 +169,8 @@ Vars Builder::append(Op op, const Types& types, std::string_view name, const Lit
 
 const Op* Builder::producer(Var value, std::string_view type) const {
   const auto found = producers_.find(value.id());
-  return found != producers_.end() && ops_[found->second].type == type ? &ops_[found->second] : nullptr;
+  return found != producers_.end() && ops_[found->second].type == type ? &ops_[found->second]
+                                                                       : nullptr;
 }
 
 void Builder::refine(Var value, const Shape& shape) {

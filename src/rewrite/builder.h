@@ -42,7 +42,8 @@ struct Given {
   Given(std::string_view name, Var value) : name(name), values{value} {}
   Given(std::string_view name, Vars values) : name(name), values(std::move(values)) {}
   /// Leaves the parameter out if there is no value.
-  Given(std::string_view name, std::optional<Var> value) : name(name), values(value ? Vars{*value} : Vars{}) {}
+  Given(std::string_view name, std::optional<Var> value)
+      : name(name), values(value ? Vars{*value} : Vars{}) {}
   Given(std::string_view name, Tensor value) : name(name), constant(std::move(value)) {}
   Given(std::string_view name, int64_t value) : Given(name, int_scalar(value)) {}
   Given(std::string_view name, int value) : Given(name, int_scalar(value)) {}
@@ -50,7 +51,8 @@ struct Given {
   Given(std::string_view name, const char* value) : Given(name, string_scalar(value)) {}
   Given(std::string_view name, std::string_view value) : Given(name, string_scalar(value)) {}
   Given(std::string_view name, const Ints& values) : Given(name, int_vector(values)) {}
-  Given(std::string_view name, const std::vector<bool>& values) : Given(name, bool_vector(values)) {}
+  Given(std::string_view name, const std::vector<bool>& values)
+      : Given(name, bool_vector(values)) {}
   // NOLINTEND(google-explicit-constructor)
 
   std::string name;
@@ -88,7 +90,9 @@ class Builder {
   /// An op's results. Throws an Error that names the op if the arguments do not suit it.
   Vars results(std::string_view type, const std::vector<Given>& arguments);
   /// The first of them.
-  Var op(std::string_view type, const std::vector<Given>& arguments) { return results(type, arguments).at(0); }
+  Var op(std::string_view type, const std::vector<Given>& arguments) {
+    return results(type, arguments).at(0);
+  }
   /// An `identity` that is neither folded nor shared, for a result that needs a name of its own.
   Var named_copy(Var value, std::string_view name);
 
@@ -106,7 +110,8 @@ class Builder {
  private:
   Op assemble(std::string_view type, const std::vector<Given>& arguments);
   std::optional<Vars> folded(const Op& op, const std::vector<Type>& types);
-  Vars append(Op op, const std::vector<Type>& types, std::string_view name, const LiteralPtr& literal = nullptr);
+  Vars append(Op op, const std::vector<Type>& types, std::string_view name,
+              const LiteralPtr& literal = nullptr);
   std::string name_for(std::string_view type) const;
 
   Function& function_;

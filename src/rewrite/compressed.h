@@ -8,7 +8,8 @@ namespace aneroid::expr {
 
 /// The weight (data - offset) * scale, kept compressed where the function's opset has an op for it.
 /// All three have one rank, and each size of `scale` and `offset` divides that of `data`.
-std::optional<Var> scaled_weight(Builder& builder, const Tensor& data, const Tensor& scale, const std::optional<Tensor>& offset);
+std::optional<Var> scaled_weight(Builder& builder, const Tensor& data, const Tensor& scale,
+                                 const std::optional<Tensor>& offset);
 
 /// The weight whose elements are `table` at `indices`, likewise. `table` has two more axes than
 /// `indices`: groups along each of those, then entries, then 1.

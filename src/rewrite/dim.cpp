@@ -17,7 +17,8 @@ int64_t checked(bool overflowed, const int64_t& result) {
 }  // namespace
 
 Dim::Dim(Var value) {
-  require(element_count(value.shape()) == 1, "a size must be one number, not {}", to_string(value.type()));
+  require(element_count(value.shape()) == 1, "a size must be one number, not {}",
+          to_string(value.type()));
   if (const std::optional<Tensor> tensor = value.constant()) {
     known_ = tensor->to_ints()[0];
   } else {
@@ -42,21 +43,24 @@ Dim operator+(const Dim& a, const Dim& b) {
   if (a.is(0) || b.is(0)) {
     return a.is(0) ? b : a;
   }
-  return combine("add", a, b, [](int64_t x, int64_t y) { return checked(__builtin_add_overflow(x, y, &x), x); });
+  return combine("add", a, b,
+                 [](int64_t x, int64_t y) { return checked(__builtin_add_overflow(x, y, &x), x); });
 }
 
 Dim operator-(const Dim& a, const Dim& b) {
   if (a == b || b.is(0)) {
     return a == b ? 0 : a;
   }
-  return combine("sub", a, b, [](int64_t x, int64_t y) { return checked(__builtin_sub_overflow(x, y, &x), x); });
+  return combine("sub", a, b,
+                 [](int64_t x, int64_t y) { return checked(__builtin_sub_overflow(x, y, &x), x); });
 }
 
 Dim operator*(const Dim& a, const Dim& b) {
   if (a.is(1) || b.is(1)) {
     return a.is(1) ? b : a;
   }
-  return combine("mul", a, b, [](int64_t x, int64_t y) { return checked(__builtin_mul_overflow(x, y, &x), x); });
+  return combine("mul", a, b,
+                 [](int64_t x, int64_t y) { return checked(__builtin_mul_overflow(x, y, &x), x); });
 }
 
 Dim operator/(const Dim& a, const Dim& b) {
@@ -80,7 +84,8 @@ Shape shape_of(const Dims& sizes) {
 
 Dims part(const Dims& sizes, size_t begin, size_t end) {
   end = std::min(end, sizes.size());
-  return {sizes.begin() + static_cast<ptrdiff_t>(std::min(begin, end)), sizes.begin() + static_cast<ptrdiff_t>(end)};
+  return {sizes.begin() + static_cast<ptrdiff_t>(std::min(begin, end)),
+          sizes.begin() + static_cast<ptrdiff_t>(end)};
 }
 
 Dim product(const Dims& sizes, size_t begin, size_t end) {
@@ -106,7 +111,8 @@ Var vector_of(Builder& builder, const Dims& sizes) {
   }
   Vars pieces;
   for (const Dim& size : sizes) {
-    pieces.push_back(size.is_known() ? vector_of(builder, {size}) : reshape(cast(size.var(builder), DType::I32), {1}));
+    pieces.push_back(size.is_known() ? vector_of(builder, {size})
+                                     : reshape(cast(size.var(builder), DType::I32), {1}));
   }
   return concat(pieces, 0);
 }

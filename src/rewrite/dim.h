@@ -24,7 +24,8 @@ class Dim {
 
   /// Whether the two are known to be equal.
   bool operator==(const Dim&) const = default;
-  friend Dim combine(std::string_view type, const Dim& a, const Dim& b, int64_t (*known)(int64_t, int64_t));
+  friend Dim combine(std::string_view type, const Dim& a, const Dim& b,
+                     int64_t (*known)(int64_t, int64_t));
 
  private:
   int64_t known_ = 0;
@@ -39,7 +40,9 @@ Dim operator*(const Dim& a, const Dim& b);
 /// Rounds down. Throws an Error if `b` is known to be 0.
 Dim operator/(const Dim& a, const Dim& b);
 
-inline Dims dims(const Shape& shape) { return {shape.begin(), shape.end()}; }
+inline Dims dims(const Shape& shape) {
+  return {shape.begin(), shape.end()};
+}
 Shape shape_of(const Dims& sizes);
 /// The product of the sizes from `begin` up to `end`, or up to the last.
 Dim product(const Dims& sizes, size_t begin = 0, size_t end = SIZE_MAX);

@@ -12,10 +12,13 @@ namespace {
 
 using namespace expr;  // NOLINT(google-build-using-namespace)
 
-bool can_pass(const Type& type) { return type.is_tensor() && type.ranked && type.dtype != DType::String; }
+bool can_pass(const Type& type) {
+  return type.is_tensor() && type.ranked && type.dtype != DType::String;
+}
 
 /// The values that the ops read but do not make, and those that they make but do not read.
-std::pair<std::set<ValueId>, std::set<ValueId>> loose_ends(const Function& function, const std::vector<size_t>& kept) {
+std::pair<std::set<ValueId>, std::set<ValueId>> loose_ends(const Function& function,
+                                                           const std::vector<size_t>& kept) {
   const UseDef uses(function);
   std::set<ValueId> outer(function.inputs.begin(), function.inputs.end());
   for (const Op& op : function.body.ops) {
@@ -38,16 +41,20 @@ std::pair<std::set<ValueId>, std::set<ValueId>> loose_ends(const Function& funct
   return {needed, unread};
 }
 
-void add_input(Builder& builder, ValueId id, const Shape& shape, std::unordered_map<ValueId, ValueId>& received) {
+void add_input(Builder& builder, ValueId id, const Shape& shape,
+               std::unordered_map<ValueId, ValueId>& received) {
   Function& piece = builder.function();
   const Value value = piece[id];
-  const Type type = value.type.is_tensor() ? passed_type(piece, {value.type.dtype, shape}) : value.type;
+  const Type type =
+      value.type.is_tensor() ? passed_type(piece, {value.type.dtype, shape}) : value.type;
   if (type == value.type) {
     piece.inputs.push_back(id);
   } else {
-    received[id] = reshape(cast(builder.input(value.name + "_in", type), value.type.dtype), dims(shape)).id();
+    received[id] =
+        reshape(cast(builder.input(value.name + "_in", type), value.type.dtype), dims(shape)).id();
   }
-  (type.is_tensor() ? piece.signature.inputs : piece.signature.states).push_back(describe(piece[piece.inputs.back()].name, type));
+  (type.is_tensor() ? piece.signature.inputs : piece.signature.states)
+      .push_back(describe(piece[piece.inputs.back()].name, type));
 }
 
 }  // namespace
@@ -58,10 +65,14 @@ Type passed_type(const Function& function, const Type& type) {
   return {is_integer(type.dtype) ? DType::I32 : real, type.shape.empty() ? Shape{1} : type.shape};
 }
 
-std::optional<Function> excerpt(const Function& function, const std::vector<size_t>& kept, const std::function<Shape(ValueId)>& shape_of) {
+std::optional<Function> excerpt(const Function& function, const std::vector<size_t>& kept,
+                                const std::function<Shape(ValueId)>& shape_of) {
   const auto [needed, unread] = loose_ends(function, kept);
-  const auto is_takeable = [&](ValueId id) { return can_pass(function[id].type) || function[id].type.kind == Type::Kind::State; };
-  if (!std::ranges::all_of(needed, is_takeable) || std::ranges::none_of(unread, [&](ValueId id) { return can_pass(function[id].type); })) {
+  const auto is_takeable = [&](ValueId id) {
+    return can_pass(function[id].type) || function[id].type.kind == Type::Kind::State;
+  };
+  if (!std::ranges::all_of(needed, is_takeable) ||
+      std::ranges::none_of(unread, [&](ValueId id) { return can_pass(function[id].type); })) {
     return std::nullopt;
   }
   Function piece{.name = "main", .opset_name = function.opset_name, .values = function.values};

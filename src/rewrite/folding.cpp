@@ -36,7 +36,8 @@ Tensor deferred_result(const Function& function, Op op, const Type& type) {
 
 /// The result of an op that needs no pass over the data of `x`.
 std::optional<Tensor> relabelled(const Function& function, const Op& op, const Type& type) {
-  if (op.type == "reshape" || op.type == "expand_dims" || op.type == "squeeze" || op.type == "identity") {
+  if (op.type == "reshape" || op.type == "expand_dims" || op.type == "squeeze" ||
+      op.type == "identity") {
     return function.constant(op, "x")->reshaped(type.shape);
   }
   if (op.type != "cast") {
@@ -48,7 +49,8 @@ std::optional<Tensor> relabelled(const Function& function, const Op& op, const T
 
 }  // namespace
 
-std::optional<std::vector<Tensor>> fold(const Function& function, const Op& op, const Types& types) {
+std::optional<std::vector<Tensor>> fold(const Function& function, const Op& op,
+                                        const Types& types) {
   const auto is_fixed = [](const Type& type) { return type.is_tensor() && type.is_static(); };
   if (op.is_constant() || types.empty() || !std::ranges::all_of(types, is_fixed)) {
     return std::nullopt;
@@ -83,7 +85,9 @@ void embed_constants(Function& function, Op& op) {
   if (!op.is_constant()) {
     return;
   }
-  const bool takes_attributes = function.opset() < Opset::Ios18 || op.type == "constexpr_affine_dequantize" || op.type == "constexpr_cast";
+  const bool takes_attributes = function.opset() < Opset::Ios18 ||
+                                op.type == "constexpr_affine_dequantize" ||
+                                op.type == "constexpr_cast";
   for (Argument& argument : op.inputs) {
     const LiteralPtr literal = function[argument.values[0]].literal;
     if (literal && takes_attributes) {

@@ -41,7 +41,8 @@ int64_t slice_position(int64_t index, int64_t size) {
 }
 
 /// The parameters that pick `begin:end:step` along one axis, and all of the others.
-std::vector<Given> slice_arguments(Var x, int axis, const Dim& begin, const Dim& end, int64_t step) {
+std::vector<Given> slice_arguments(Var x, int axis, const Dim& begin, const Dim& end,
+                                   int64_t step) {
   Dims begins(x.rank(), 0);
   Dims ends = dims(x.shape());
   Ints steps(x.rank(), 1);
@@ -50,8 +51,12 @@ std::vector<Given> slice_arguments(Var x, int axis, const Dim& begin, const Dim&
   to_end[axis] = end.is_known() && end.known() >= INT32_MAX;
   ends[axis] = to_end[axis] ? ends[axis] : end;
   steps[axis] = std::min<int64_t>(step, INT32_MAX);
-  return {{"x", x}, {"begin", vector_of(x.builder(), begins)}, {"end", vector_of(x.builder(), ends)},
-          {"stride", steps}, {"begin_mask", std::vector<bool>(x.rank(), false)}, {"end_mask", to_end},
+  return {{"x", x},
+          {"begin", vector_of(x.builder(), begins)},
+          {"end", vector_of(x.builder(), ends)},
+          {"stride", steps},
+          {"begin_mask", std::vector<bool>(x.rank(), false)},
+          {"end_mask", to_end},
           {"squeeze_mask", std::vector<bool>(x.rank(), false)}};
 }
 
@@ -99,13 +104,19 @@ Var reshape(Var x, const Dims& sizes) {
   }
   if (shape.empty()) {
     // Core ML cannot reshape to rank 0.
-    const Var one = source.type().is_static() && element_count(source.shape()) == 1 ? source : builder.op("reshape", {{"x", source}, {"shape", Ints{1}}});
+    const Var one = source.type().is_static() && element_count(source.shape()) == 1
+                        ? source
+                        : builder.op("reshape", {{"x", source}, {"shape", Ints{1}}});
     return builder.op("squeeze", {{"x", one}, {"axes", iota(0, one.rank())}});
   }
   if (source.rank() == 0) {
-    return refined(builder.op("expand_dims", {{"x", source}, {"axes", iota(0, std::ssize(shape))}}), shape);
+    return refined(builder.op("expand_dims", {{"x", source}, {"axes", iota(0, std::ssize(shape))}}),
+                   shape);
   }
-  return refined(builder.op("reshape", {{"x", source}, {"shape", vector_of(builder, open <= 1 ? dims(shape) : sizes)}}), shape);
+  return refined(
+      builder.op("reshape",
+                 {{"x", source}, {"shape", vector_of(builder, open <= 1 ? dims(shape) : sizes)}}),
+      shape);
 }
 
 Var flatten(Var x, int64_t first, int64_t last) {
@@ -115,7 +126,8 @@ Var flatten(Var x, int64_t first, int64_t last) {
   if (end - begin == 1 && x.rank() > 0) {
     return x;
   }
-  return reshape(x, joined(joined(part(all, 0, begin), {product(all, begin, end)}), part(all, end)));
+  return reshape(x,
+                 joined(joined(part(all, 0, begin), {product(all, begin, end)}), part(all, end)));
 }
 
 Var unsqueeze(Var x, int64_t axis) {
@@ -159,7 +171,8 @@ Var transpose(Var x, const Ints& order) {
   for (const int64_t axis : order) {
     perm.push_back(axis_in(axis, x.rank()));
   }
-  require(std::ranges::is_permutation(perm, iota(0, x.rank())), "the axes {} are not an order of {}", to_string(order), x.rank());
+  require(std::ranges::is_permutation(perm, iota(0, x.rank())),
+          "the axes {} are not an order of {}", to_string(order), x.rank());
   if (const Op* earlier = builder.producer(x, "transpose")) {
     const Ints first = builder.function().constant(*earlier, "perm")->to_ints();
     std::ranges::transform(perm, perm.begin(), [&](int64_t axis) { return first[axis]; });
@@ -192,11 +205,13 @@ Var slice(Var x, int64_t axis, const Dim& begin, const Dim& end, int64_t step) {
   const int at = real_axis(x, axis);
   const int64_t length = x.shape()[at];
   require(step > 0, "the step of a slice is {}", step);
-  if (begin.is(0) && step == 1 && end.is_known() && end.known() >= (length == kUnknown ? INT32_MAX : length)) {
+  if (begin.is(0) && step == 1 && end.is_known() &&
+      end.known() >= (length == kUnknown ? INT32_MAX : length)) {
     return x;
   }
   if (length == kUnknown || !begin.is_known() || !end.is_known()) {
-    return refined(x.builder().op("slice_by_index", slice_arguments(x, at, begin, end, step)), with_size(x.shape(), at, kUnknown));
+    return refined(x.builder().op("slice_by_index", slice_arguments(x, at, begin, end, step)),
+                   with_size(x.shape(), at, kUnknown));
   }
   const int64_t first = slice_position(begin.known(), length);
   const int64_t last = std::max(first, slice_position(end.known(), length));
@@ -210,17 +225,22 @@ Var narrow(Var x, int64_t axis, const Dim& begin, const Dim& length) {
   const int at = real_axis(x, axis);
   if (begin.is_known()) {
     const Dim first = begin.known() < 0 ? begin + size(x, at) : begin;
-    return refined(slice(x, at, first, first + length), with_size(x.shape(), at, length.or_unknown()));
+    return refined(slice(x, at, first, first + length),
+                   with_size(x.shape(), at, length.or_unknown()));
   }
   Dims begins(x.rank(), 0);
   Dims lengths = dims(x.shape());
   begins[at] = begin;
   lengths[at] = length;
-  const Var piece = x.builder().op("slice_by_size", {{"x", x}, {"begin", vector_of(x.builder(), begins)}, {"size", vector_of(x.builder(), lengths)}});
+  const Var piece = x.builder().op("slice_by_size", {{"x", x},
+                                                     {"begin", vector_of(x.builder(), begins)},
+                                                     {"size", vector_of(x.builder(), lengths)}});
   return refined(piece, with_size(x.shape(), at, length.or_unknown()));
 }
 
-Var select(Var x, int64_t axis, const Dim& index) { return squeeze(narrow(x, axis, index, 1), axis); }
+Var select(Var x, int64_t axis, const Dim& index) {
+  return squeeze(narrow(x, axis, index, 1), axis);
+}
 
 Var replace_slice(Var x, int64_t axis, const Dim& begin, const Dim& end, int64_t step, Var update) {
   const int at = real_axis(x, axis);
@@ -240,11 +260,13 @@ Var concat(const Vars& pieces, int64_t axis) {
   require(!pieces.empty(), "there is nothing to join");
   const int at = real_axis(pieces[0], axis);
   Vars filled;
-  std::ranges::copy_if(pieces, std::back_inserter(filled), [&](Var piece) { return piece.rank() <= at || piece.shape()[at] != 0; });
+  std::ranges::copy_if(pieces, std::back_inserter(filled),
+                       [&](Var piece) { return piece.rank() <= at || piece.shape()[at] != 0; });
   if (filled.size() <= 1) {
     return filled.empty() ? pieces[0] : filled[0];
   }
-  return pieces[0].builder().op("concat", {{"values", filled}, {"axis", at}, {"interleave", false}});
+  return pieces[0].builder().op("concat",
+                                {{"values", filled}, {"axis", at}, {"interleave", false}});
 }
 
 Var stack(const Vars& pieces, int64_t axis) {
@@ -260,7 +282,9 @@ Var tile(Var x, const Dims& repeats) {
   const Dims all = joined(Dims(x.rank() - repeats.size(), 1), repeats);
   Shape shape = x.shape();
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    shape[axis] = shape[axis] == kUnknown || !all[axis].is_known() ? kUnknown : shape_of({all[axis] * shape[axis]})[0];
+    shape[axis] = shape[axis] == kUnknown || !all[axis].is_known()
+                      ? kUnknown
+                      : shape_of({all[axis] * shape[axis]})[0];
   }
   if (element_count(shape) == 0) {
     return x.builder().constant(Tensor::zeros(x.dtype(), shape));
@@ -272,7 +296,8 @@ Var tile(Var x, const Dims& repeats) {
 }
 
 Var expand(Var x, const Dims& sizes) {
-  require(x.rank() <= std::ssize(sizes), "cannot broadcast {} to rank {}", to_string(x.shape()), sizes.size());
+  require(x.rank() <= std::ssize(sizes), "cannot broadcast {} to rank {}", to_string(x.shape()),
+          sizes.size());
   x = with_rank(x, static_cast<int>(sizes.size()));
   const Shape shape = x.shape();
   Dims repeats;
@@ -284,7 +309,8 @@ Var expand(Var x, const Dims& sizes) {
 
 Var pad(Var x, int64_t axis, int64_t before, int64_t after, double value) {
   const int at = real_axis(x, axis);
-  require(std::max(before, after) <= INT32_MAX && std::min(before, after) >= -INT32_MAX, "a padding is too large");
+  require(std::max(before, after) <= INT32_MAX && std::min(before, after) >= -INT32_MAX,
+          "a padding is too large");
   const auto border = [&](int64_t amount) {
     Dims border_sizes = sizes(x);
     border_sizes[at] = std::max<int64_t>(amount, 0);
@@ -294,7 +320,9 @@ Var pad(Var x, int64_t axis, int64_t before, int64_t after, double value) {
     Ints amounts(2 * static_cast<size_t>(x.rank() - at), 0);
     amounts[0] = std::max<int64_t>(before, 0);
     amounts[1] = std::max<int64_t>(after, 0);
-    x = x.builder().op("pad", {{"x", x}, {"pad", amounts}, {"mode", "constant"}, {"constant_val", like(x, value)}});
+    x = x.builder().op(
+        "pad",
+        {{"x", x}, {"pad", amounts}, {"mode", "constant"}, {"constant_val", like(x, value)}});
   } else if (before > 0 || after > 0) {
     x = concat({border(before), x, border(after)}, at);
   }
@@ -320,7 +348,8 @@ Var pad_with_copies(Var x, int axis, int64_t before, int64_t after, std::string_
     Ints amounts(2 * static_cast<size_t>(x.rank() - axis), 0);
     amounts[0] = left;
     amounts[1] = right;
-    x = x.builder().op("pad", {{"x", x}, {"pad", amounts}, {"mode", mode}, {"constant_val", like(x, 0)}});
+    x = x.builder().op("pad",
+                       {{"x", x}, {"pad", amounts}, {"mode", mode}, {"constant_val", like(x, 0)}});
   } else {
     Vars pieces = {x};
     if (left > 0) {
@@ -343,13 +372,16 @@ Var gather(Var x, int64_t axis, Var indices) {
 
 Var gather(Var x, int64_t axis, const Ints& indices) {
   const auto differs_by_other_than_one = [](int64_t a, int64_t b) { return b != a + 1; };
-  if (!indices.empty() && std::ranges::adjacent_find(indices, differs_by_other_than_one) == indices.end()) {
+  if (!indices.empty() &&
+      std::ranges::adjacent_find(indices, differs_by_other_than_one) == indices.end()) {
     return narrow(x, axis, indices[0], std::ssize(indices));
   }
   return gather(x, axis, x.builder().constant(int_vector(indices)));
 }
 
-Var gather_along(Var x, int64_t axis, Var indices) { return gathered("gather_along_axis", x, axis, indices); }
+Var gather_along(Var x, int64_t axis, Var indices) {
+  return gathered("gather_along_axis", x, axis, indices);
+}
 
 Var full(Builder& builder, const Dims& sizes, DType dtype, double value) {
   return expand(builder.number(dtype, value), sizes);
@@ -360,7 +392,10 @@ Var arange(Builder& builder, const Dim& count) {
     const Ints values = iota(0, count.known());
     return builder.constant(Tensor::from_ints(DType::I64, {std::ssize(values)}, values));
   }
-  return cast(builder.op("range_1d", {{"start", 0}, {"end", cast(count.var(builder), DType::I32)}, {"step", 1}}), DType::I64);
+  return cast(
+      builder.op("range_1d",
+                 {{"start", 0}, {"end", cast(count.var(builder), DType::I32)}, {"step", 1}}),
+      DType::I64);
 }
 
 }  // namespace aneroid::expr

@@ -6,7 +6,8 @@
 namespace aneroid {
 
 std::string legal_name(std::string_view wanted) {
-  constexpr std::array kReserved = {"any", "bool", "dict", "false", "func", "list", "program", "state", "tensor", "true", "tuple"};
+  constexpr std::array kReserved = {"any",     "bool",  "dict",   "false", "func", "list",
+                                    "program", "state", "tensor", "true",  "tuple"};
   const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
   const auto is_letter = [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); };
   std::string name(wanted);

@@ -88,13 +88,17 @@ std::vector<double> find_palette(std::vector<double> sample, int64_t entries) {
   std::partial_sum(sample.begin(), sample.end(), sums.begin() + 1);
   std::vector<double> palette(entries);
   for (int64_t i = 0; i < entries; ++i) {
-    palette[i] = sample.front() + (sample.back() - sample.front()) * (static_cast<double>(i) + 0.5) / static_cast<double>(entries);
+    palette[i] = sample.front() + (sample.back() - sample.front()) *
+                                      (static_cast<double>(i) + 0.5) / static_cast<double>(entries);
   }
   for (int round = 0; round < kRounds; ++round) {
     const std::vector<double> borders = borders_of(palette);
     for (int64_t i = 0, begin = 0; i < entries; ++i) {
-      const int64_t end = i + 1 == entries ? std::ssize(sample) : std::ranges::upper_bound(sample, borders[i]) - sample.begin();
-      palette[i] = end > begin ? (sums[end] - sums[begin]) / static_cast<double>(end - begin) : palette[i];
+      const int64_t end = i + 1 == entries
+                              ? std::ssize(sample)
+                              : std::ranges::upper_bound(sample, borders[i]) - sample.begin();
+      palette[i] =
+          end > begin ? (sums[end] - sums[begin]) / static_cast<double>(end - begin) : palette[i];
       begin = end;
     }
   }
@@ -110,7 +114,9 @@ QuantizedWeight quantize_evenly(const Tensor& weight, DType dtype, int64_t group
   const int64_t length = weight.count() / element_count(groups);
   std::vector<int32_t> peaks(element_count(groups));
   for_each_run(weight, [&](int64_t position, const float* values, int64_t count) {
-    for_each_group(position, count, length, [&](int64_t index, int64_t offset, int64_t part) { peaks[index] = std::max(peaks[index], peak_bits(values + offset, part)); });
+    for_each_group(position, count, length, [&](int64_t index, int64_t offset, int64_t part) {
+      peaks[index] = std::max(peaks[index], peak_bits(values + offset, part));
+    });
   });
   Tensor scales = Tensor::allocate(DType::F16, groups);
   // The peak lands just short of rounding past the largest code.
@@ -125,7 +131,8 @@ QuantizedWeight quantize_evenly(const Tensor& weight, DType dtype, int64_t group
     Tensor codes = Tensor::allocate(DType::I8, {total});
     for_each_run(weight, first, total, [&](int64_t position, const float* values, int64_t count) {
       for_each_group(position, count, length, [&](int64_t index, int64_t offset, int64_t part) {
-        encode(values + offset, part, 1 / half_to_float(scales.data<uint16_t>()[index]), codes.mutable_data<int8_t>() + (position - first + offset));
+        encode(values + offset, part, 1 / half_to_float(scales.data<uint16_t>()[index]),
+               codes.mutable_data<int8_t>() + (position - first + offset));
       });
     });
     return packed(codes, dtype);
@@ -145,11 +152,14 @@ QuantizedWeight quantize_to_palette(const Tensor& weight, DType index_dtype) {
   });
   Shape shape(weight.rank() + 2, 1);
   shape[weight.rank()] = int64_t{1} << bits_of(index_dtype);
-  const Tensor palette = Tensor::from_reals(DType::F16, shape, find_palette(std::move(sample), shape[weight.rank()]));
+  const Tensor palette =
+      Tensor::from_reals(DType::F16, shape, find_palette(std::move(sample), shape[weight.rank()]));
   const auto produce = [=, borders = borders_of(palette.to_reals())](int64_t first, int64_t total) {
     Tensor codes = Tensor::allocate(DType::U8, {total});
     for_each_run(weight, first, total, [&](int64_t position, const float* values, int64_t count) {
-      std::transform(values, values + count, codes.mutable_data<uint8_t>() + (position - first), [&](float value) { return std::ranges::lower_bound(borders, value) - borders.begin(); });
+      std::transform(
+          values, values + count, codes.mutable_data<uint8_t>() + (position - first),
+          [&](float value) { return std::ranges::lower_bound(borders, value) - borders.begin(); });
     });
     return packed(codes, index_dtype);
   };

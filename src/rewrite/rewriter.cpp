@@ -57,7 +57,8 @@ class Rewriter {
     Substitutes heirs;
     for (size_t i = 0; i < values.size(); ++i) {
       const ValueId old = op.outputs[i];
-      const bool is_new = static_cast<size_t>(values[i].id()) >= old_values && !heirs.contains(values[i].id()) &&
+      const bool is_new = static_cast<size_t>(values[i].id()) >= old_values &&
+                          !heirs.contains(values[i].id()) &&
                           std::ranges::count(function_.inputs, values[i].id()) == 0;
       if (is_new && !(uses_.is_returned(old) && values[i].constant())) {
         heirs[values[i].id()] = old;
@@ -95,9 +96,11 @@ class Rewriter {
 };
 
 bool has_effect(const Op& op) {
-  const auto any_has = [](const Block& block) { return std::ranges::any_of(block.ops, has_effect); };
-  return op.type == "write_state" || op.type == "coreml_update_state" || find_op(op.type) == nullptr ||
-         std::ranges::any_of(op.blocks, any_has);
+  const auto any_has = [](const Block& block) {
+    return std::ranges::any_of(block.ops, has_effect);
+  };
+  return op.type == "write_state" || op.type == "coreml_update_state" ||
+         find_op(op.type) == nullptr || std::ranges::any_of(op.blocks, any_has);
 }
 
 void sweep(Block& block, std::vector<bool>& is_live) {
@@ -105,7 +108,9 @@ void sweep(Block& block, std::vector<bool>& is_live) {
   std::ranges::for_each(block.outputs, mark);
   std::vector<Op> kept;
   for (auto op = block.ops.rbegin(); op != block.ops.rend(); ++op) {
-    if (has_effect(*op) || std::ranges::any_of(op->outputs, [&](ValueId id) { return is_live[static_cast<size_t>(id)]; })) {
+    if (has_effect(*op) || std::ranges::any_of(op->outputs, [&](ValueId id) {
+          return is_live[static_cast<size_t>(id)];
+        })) {
       for (Block& nested : op->blocks) {
         sweep(nested, is_live);
       }
@@ -125,7 +130,8 @@ int rewrite(Function& function, const std::function<Replacement(Builder&, const 
 
 void substitute(Block& block, const Substitutes& substitutes) {
   const auto update = [&](ValueId& id) {
-    for (auto found = substitutes.find(id); found != substitutes.end(); found = substitutes.find(id)) {
+    for (auto found = substitutes.find(id); found != substitutes.end();
+         found = substitutes.find(id)) {
       id = found->second;
     }
   };
@@ -146,7 +152,9 @@ void remove_dead_ops(Function& function) {
 }
 
 Transcript::Transcript(const Function& source)
-    : source_(source), function_{.name = source.name, .opset_name = source.opset_name}, builder_(function_) {}
+    : source_(source),
+      function_{.name = source.name, .opset_name = source.opset_name},
+      builder_(function_) {}
 
 Var Transcript::operator[](ValueId id) {
   if (!values_.contains(id)) {

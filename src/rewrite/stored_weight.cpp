@@ -6,11 +6,13 @@
 
 namespace aneroid {
 
-std::optional<StoredWeight> StoredWeight::find(const Function& function, const UseDef& uses, ValueId id) {
+std::optional<StoredWeight> StoredWeight::find(const Function& function, const UseDef& uses,
+                                               ValueId id) {
   StoredWeight weight;
   weight.type_ = function[id].type;
   weight.opset_name_ = function.opset_name;
-  if (!weight.type_.is_static() || weight.type_.rank() == 0 || element_count(weight.type_.shape) == 0) {
+  if (!weight.type_.is_static() || weight.type_.rank() == 0 ||
+      element_count(weight.type_.shape) == 0) {
     return std::nullopt;
   }
   if (const Tensor* plain = function.constant(id)) {
@@ -19,8 +21,10 @@ std::optional<StoredWeight> StoredWeight::find(const Function& function, const U
     return weight;
   }
   const Op* op = uses.producer(id);
-  const bool is_palette = op != nullptr && op->type == "constexpr_lut_to_dense" && !op->input("vector_axis");
-  if (!is_palette && !uses.producer(id, "constexpr_blockwise_shift_scale") && !uses.producer(id, "constexpr_affine_dequantize")) {
+  const bool is_palette =
+      op != nullptr && op->type == "constexpr_lut_to_dense" && !op->input("vector_axis");
+  if (!is_palette && !uses.producer(id, "constexpr_blockwise_shift_scale") &&
+      !uses.producer(id, "constexpr_affine_dequantize")) {
     return std::nullopt;
   }
   weight.op_ = op->type;
@@ -46,7 +50,9 @@ bool StoredWeight::varies_by_row(const std::string& name) const {
 int64_t StoredWeight::row_step() const {
   int64_t step = 1;
   for (const auto& [name, argument] : arguments_) {
-    step = varies_by_row(name) ? std::lcm(step, std::max<int64_t>(type_.shape[0] / argument.shape()[0], 1)) : step;
+    step = varies_by_row(name)
+               ? std::lcm(step, std::max<int64_t>(type_.shape[0] / argument.shape()[0], 1))
+               : step;
   }
   return step;
 }
@@ -56,7 +62,8 @@ StoredWeight StoredWeight::rows(int64_t begin, int64_t end) const {
   piece.type_.shape[0] = end - begin;
   for (auto& [name, argument] : piece.arguments_) {
     if (varies_by_row(name)) {
-      require(type_.shape[0] % argument.shape()[0] == 0, "`{}` does not divide the rows of its weight", name);
+      require(type_.shape[0] % argument.shape()[0] == 0,
+              "`{}` does not divide the rows of its weight", name);
       const int64_t block = type_.shape[0] / argument.shape()[0];
       argument = argument.rows(begin / block, end / block);
     }

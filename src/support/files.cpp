@@ -210,9 +210,11 @@ void move_into_place(const Path& staged, const Path& path) {
   with_context(path.string() + ": cannot write", [&] {
     std::error_code ignored;
     const bool is_folder = fs::is_directory(staged, ignored);
-    require(!fs::exists(path, ignored) || (is_folder ? fs::is_directory(path, ignored) : fs::is_regular_file(path, ignored)),
+    require(!fs::exists(path, ignored) ||
+                (is_folder ? fs::is_directory(path, ignored) : fs::is_regular_file(path, ignored)),
             "something that is not a {} is already there", is_folder ? "folder" : "regular file");
-    return is_folder ? replace_folder(staged, without_trailing_slash(path)) : rename_over(staged, path);
+    return is_folder ? replace_folder(staged, without_trailing_slash(path))
+                     : rename_over(staged, path);
   });
 }
 

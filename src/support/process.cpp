@@ -46,12 +46,15 @@ pid_t start(std::vector<std::string> command) {
 
 std::string to_string(const Ending& ending) {
   if (ending.kind == Ending::Kind::Exited || ending.kind == Ending::Kind::Signalled) {
-    return fmt::format("{} {}", ending.kind == Ending::Kind::Exited ? "exits" : "is killed by signal", ending.code);
+    return fmt::format("{} {}",
+                       ending.kind == Ending::Kind::Exited ? "exits" : "is killed by signal",
+                       ending.code);
   }
   return ending.kind == Ending::Kind::TimedOut ? "times out" : "was interrupted";
 }
 
-Ending run_process(const std::vector<std::string>& command, double seconds, const std::function<bool()>& should_stop) {
+Ending run_process(const std::vector<std::string>& command, double seconds,
+                   const std::function<bool()>& should_stop) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point began = Clock::now();
   const pid_t child = start(command);
@@ -66,7 +69,8 @@ Ending run_process(const std::vector<std::string>& command, double seconds, cons
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
-  return WIFSIGNALED(status) ? Ending{Ending::Kind::Signalled, WTERMSIG(status)} : Ending{Ending::Kind::Exited, WEXITSTATUS(status)};
+  return WIFSIGNALED(status) ? Ending{Ending::Kind::Signalled, WTERMSIG(status)}
+                             : Ending{Ending::Kind::Exited, WEXITSTATUS(status)};
 }
 
 }  // namespace aneroid

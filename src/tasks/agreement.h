@@ -28,7 +28,8 @@ using Agreements = std::vector<Agreement>;
 Agreement compare(const Tensor& given, const Tensor& expected, double tolerance);
 
 /// Every output of every step.
-Agreements compare(const std::vector<Outputs>& given, const std::vector<Outputs>& expected, double tolerance);
+Agreements compare(const std::vector<Outputs>& given, const std::vector<Outputs>& expected,
+                   double tolerance);
 
 bool all_hold(const Agreements& agreements);
 double largest_error(const Agreements& agreements);

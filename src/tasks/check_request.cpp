@@ -142,7 +142,8 @@ std::vector<CheckReport> check_all(CheckRequest request) {
         with_context(request.plan, [&] { add_plans(options, plans, model); });
       }
       // A PyTorch program is judged as `compile` would write it.
-      reports.push_back(check(model.source ? compile_unchecked(model, options.target) : model, options));
+      reports.push_back(
+          check(model.source ? compile_unchecked(model, options.target) : model, options));
     }
   }
   apply_baseline(request, reports);

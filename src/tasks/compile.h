@@ -22,12 +22,12 @@ struct Source {
   Steps inputs;
 };
 
-/// Opens "model.pt2", or "prefill=model.pt2" to name the method. Of several that are not named, each
-/// takes the name of its file.
+/// Opens "model.pt2", or "prefill=model.pt2" to name the method. Of several that are not named,
+/// each takes the name of its file.
 std::vector<Source> open_sources(const std::vector<std::string>& arguments);
 
-/// Gives each source the steps that it can take, judged by their shapes and dtypes. Throws an Error for
-/// a step that suits none.
+/// Gives each source the steps that it can take, judged by their shapes and dtypes. Throws an Error
+/// for a step that suits none.
 void distribute_inputs(std::vector<Source>& sources, const Steps& steps);
 
 struct CompileOptions {
@@ -70,14 +70,17 @@ struct CompileReport {
 };
 
 /// Writes a .pte or, by the extension of `output`, a .mlpackage.
-CompileReport compile(const std::vector<Source>& sources, const Path& output, const CompileOptions& options = {});
+CompileReport compile(const std::vector<Source>& sources, const Path& output,
+                      const CompileOptions& options = {});
 
 /// What `compile` would write as a .pte for a model opened from a .pt2, given no inputs.
 Model compile_unchecked(const Model& source, const TargetNames& target);
 
-/// What a partitioner hands to ExecuTorch: one payload for Core ML's delegate, with a function for each
-/// source that takes all of its inputs, gives all of its outputs, and needs nothing of the host.
-executorch::WrittenPayload compile_payload(const std::vector<Source>& sources, const CompileOptions& options);
+/// What a partitioner hands to ExecuTorch: one payload for Core ML's delegate, with a function for
+/// each source that takes all of its inputs, gives all of its outputs, and needs nothing of the
+/// host.
+executorch::WrittenPayload compile_payload(const std::vector<Source>& sources,
+                                           const CompileOptions& options);
 
 /// Why `program` cannot be compiled; empty if it can.
 std::string compile_obstacle(const torch::ExportedProgram& program, const CompileOptions& options);

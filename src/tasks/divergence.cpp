@@ -12,7 +12,8 @@ namespace {
 using Entry = Trace::Entry;
 
 bool has_match(const Entry& expected, const Trace& given, double tolerance) {
-  return std::ranges::any_of(given.entries, [&](const Entry& entry) { return entry.agrees_with(expected, tolerance); });
+  return std::ranges::any_of(
+      given.entries, [&](const Entry& entry) { return entry.agrees_with(expected, tolerance); });
 }
 
 /// What a user would call each value of the reference that they know: for a PyTorch program its
@@ -25,7 +26,8 @@ class Landmarks {
     }
     add_ops(reference.source->graph);
     const lower::LoweredProgram lowered = lower::lower_program(*reference.source);
-    for (const auto& [what, ports] : {std::pair{"input", &lowered.inputs}, {"buffer", &lowered.buffers}}) {
+    for (const auto& [what, ports] :
+         {std::pair{"input", &lowered.inputs}, {"buffer", &lowered.buffers}}) {
       for (const lower::Port& port : *ports) {
         if (port.input >= 0) {
           known_[lowered.function.inputs[port.input]] = {what, port.name};
@@ -33,21 +35,26 @@ class Landmarks {
       }
     }
     for (const auto& [name, id] : lowered.nodes) {
-      known_.try_emplace(id, Divergence{"node", name, nodes_.at(name)->op, nodes_.at(name)->source});
+      known_.try_emplace(id,
+                         Divergence{"node", name, nodes_.at(name)->op, nodes_.at(name)->source});
     }
   }
 
   std::optional<Divergence> at(const Entry& entry) const {
     if (is_source_) {
-      return entry.function != nullptr && known_.contains(entry.id) ? std::optional(known_.at(entry.id)) : std::nullopt;
+      return entry.function != nullptr && known_.contains(entry.id)
+                 ? std::optional(known_.at(entry.id))
+                 : std::nullopt;
     }
-    return entry.op != nullptr ? Divergence{"op", entry.name, entry.op->type, entry.op->source} : Divergence{entry.function != nullptr ? "input" : "op", entry.name};
+    return entry.op != nullptr ? Divergence{"op", entry.name, entry.op->type, entry.op->source}
+                               : Divergence{entry.function != nullptr ? "input" : "op", entry.name};
   }
 
  private:
   void add_ops(const torch::Graph& graph) {
     for (const torch::Node& node : graph.nodes) {
-      std::ranges::for_each(node.outputs, [&](const torch::Argument& output) { nodes_.emplace(output.text, &node); });
+      std::ranges::for_each(
+          node.outputs, [&](const torch::Argument& output) { nodes_.emplace(output.text, &node); });
       for (const auto& [name, input] : node.inputs) {
         if (input.graph) {
           add_ops(*input.graph);
@@ -62,11 +69,13 @@ class Landmarks {
 };
 
 /// The landmarks without a match that lead to the wrong output through others like them, in order.
-std::vector<const Entry*> suspects(const Trace& model, const Trace& expected, const Entry& output, const Landmarks& landmarks, double tolerance) {
+std::vector<const Entry*> suspects(const Trace& model, const Trace& expected, const Entry& output,
+                                   const Landmarks& landmarks, double tolerance) {
   std::set<std::pair<const Function*, ValueId>> wanted;
   std::vector<const Entry*> found;
   for (auto entry = expected.entries.rbegin(); entry != expected.entries.rend(); ++entry) {
-    const bool is_output = wanted.empty() && entry->op != nullptr && entry->agrees_with(output, 1e-3);
+    const bool is_output =
+        wanted.empty() && entry->op != nullptr && entry->agrees_with(output, 1e-3);
     if (!is_output && !wanted.contains({entry->function, entry->id})) {
       continue;
     }
@@ -85,7 +94,8 @@ std::vector<const Entry*> suspects(const Trace& model, const Trace& expected, co
 }
 
 /// The model's first value of the same size that nothing in the reference matches.
-const Entry* counterpart_of(const Entry& suspect, const Trace& model, const Trace& expected, double tolerance) {
+const Entry* counterpart_of(const Entry& suspect, const Trace& model, const Trace& expected,
+                            double tolerance) {
   const auto found = std::ranges::find_if(model.entries, [&](const Entry& entry) {
     const auto explains = [&](const Entry& right) { return entry.agrees_with(right, tolerance); };
     return entry.count == suspect.count && std::ranges::none_of(expected.entries, explains);
@@ -96,7 +106,8 @@ const Entry* counterpart_of(const Entry& suspect, const Trace& model, const Trac
 template <typename Test>
 const Entry* first_where(const Trace& rounded, const Trace& exact, Test differs) {
   for (size_t i = 0; i < std::min(rounded.entries.size(), exact.entries.size()); ++i) {
-    if (rounded.entries[i].count != exact.entries[i].count || differs(rounded.entries[i], exact.entries[i])) {
+    if (rounded.entries[i].count != exact.entries[i].count ||
+        differs(rounded.entries[i], exact.entries[i])) {
       return &rounded.entries[i];
     }
   }
@@ -105,9 +116,12 @@ const Entry* first_where(const Trace& rounded, const Trace& exact, Test differs)
 
 }  // namespace
 
-std::optional<Divergence> find_divergence(const Trace& model, const Model& reference, const Trace& expected, const Tensor& wrong_output, double tolerance) {
+std::optional<Divergence> find_divergence(const Trace& model, const Model& reference,
+                                          const Trace& expected, const Tensor& wrong_output,
+                                          double tolerance) {
   const Landmarks landmarks(reference);
-  const std::vector<const Entry*> candidates = suspects(model, expected, sample_of(wrong_output), landmarks, tolerance);
+  const std::vector<const Entry*> candidates =
+      suspects(model, expected, sample_of(wrong_output), landmarks, tolerance);
   if (candidates.empty()) {
     return std::nullopt;
   }
@@ -125,12 +139,15 @@ std::optional<Divergence> find_divergence(const Trace& model, const Model& refer
 
 const Entry* first_overflow(const Trace& rounded, const Trace& exact) {
   return first_where(rounded, exact, [](const Entry& a, const Entry& b) {
-    return !std::ranges::equal(a.sample, b.sample, [](double x, double y) { return std::isfinite(x) || !std::isfinite(y); });
+    return !std::ranges::equal(a.sample, b.sample, [](double x, double y) {
+      return std::isfinite(x) || !std::isfinite(y);
+    });
   });
 }
 
 const Entry* first_drift(const Trace& rounded, const Trace& exact, double tolerance) {
-  return first_where(rounded, exact, [&](const Entry& a, const Entry& b) { return !a.agrees_with(b, tolerance); });
+  return first_where(rounded, exact,
+                     [&](const Entry& a, const Entry& b) { return !a.agrees_with(b, tolerance); });
 }
 
 }  // namespace aneroid

@@ -21,9 +21,11 @@ struct Divergence {
 };
 
 /// Converters rename, fuse and split ops, so values are paired by what they hold. The search goes
-/// back from `wrong_output`, as the reference has it, through every value that the model has no match
-/// for, and gives the earliest.
-std::optional<Divergence> find_divergence(const Trace& model, const Model& reference, const Trace& expected, const Tensor& wrong_output, double tolerance);
+/// back from `wrong_output`, as the reference has it, through every value that the model has no
+/// match for, and gives the earliest.
+std::optional<Divergence> find_divergence(const Trace& model, const Model& reference,
+                                          const Trace& expected, const Tensor& wrong_output,
+                                          double tolerance);
 
 /// The first value of `rounded` that is infinite or NaN where `exact` is finite; and the first that
 /// is further from it than `tolerance`. Both are traces of the same model. Null if there is none.

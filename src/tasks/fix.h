@@ -10,7 +10,8 @@ namespace aneroid {
 
 struct FixOptions {
   TargetNames target;
-  /// For `method`. Any other method is checked on generated inputs, as this one is if there are none.
+  /// For `method`. Any other method is checked on generated inputs, as this one is if there are
+  /// none.
   Steps inputs;
   std::string method;
   /// "interface", "lossy" or both.

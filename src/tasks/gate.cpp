@@ -21,8 +21,10 @@ std::set<int> foreign_results(const Method& method) {
   std::set<int> results;
   for (const Instruction& instruction : method.instructions) {
     const bool is_kernel = instruction.kind == Instruction::Kind::Kernel;
-    for (const int index : is_kernel ? lower::kernel_outputs(instruction, method.values) : instruction.arguments) {
-      if ((defined.insert(index).second || is_kernel) && !method.values[index].tensor.data && !lacking_for(method, instruction).empty()) {
+    for (const int index :
+         is_kernel ? lower::kernel_outputs(instruction, method.values) : instruction.arguments) {
+      if ((defined.insert(index).second || is_kernel) && !method.values[index].tensor.data &&
+          !lacking_for(method, instruction).empty()) {
         results.insert(index);
       }
     }
@@ -33,7 +35,8 @@ std::set<int> foreign_results(const Method& method) {
 /// Runs models alike, with made-up values for what cannot be run.
 class Trials {
  public:
-  Trials(const Model& original, const std::string& method, Steps inputs) : method_(method), steps_(std::move(inputs)), bound_(index_bound(original)) {
+  Trials(const Model& original, const std::string& method, Steps inputs)
+      : method_(method), steps_(std::move(inputs)), bound_(index_bound(original)) {
     if (original.host) {
       made_up_ = foreign_results(original.host->method(method));
       is_poisoned_ = reads_only_set_memory(original.host->method(method));
@@ -48,7 +51,7 @@ class Trials {
   std::vector<Outputs> run(const Model& model, Numerics numerics) {
     Runner runner(model, options(numerics));
     std::vector<Outputs> results;
-    for (const Step& step : steps_) {
+    for (const StepData& step : steps_) {
       seed_ = results.size();
       filled_.clear();
       results.push_back(runner.run(step));
@@ -61,22 +64,31 @@ class Trials {
   /// ExecuTorch's own buffers have no first value by default, and count on zeros.
   static bool reads_only_set_memory(const Method& method) {
     const auto updates_unset_buffer = [&](const Instruction& call) {
-      const bool is_in_place = call.kind == Instruction::Kind::Kernel && call.arguments.size() > 1 && call.arguments.front() == call.arguments.back();
+      const bool is_in_place = call.kind == Instruction::Kind::Kernel &&
+                               call.arguments.size() > 1 &&
+                               call.arguments.front() == call.arguments.back();
       return is_in_place && !method.values[call.arguments[0]].tensor.data;
     };
-    return lacking_for(method).empty() && std::ranges::none_of(method.instructions, updates_unset_buffer);
+    return lacking_for(method).empty() &&
+           std::ranges::none_of(method.instructions, updates_unset_buffer);
   }
 
   RunOptions options(Numerics numerics) {
-    return {.method = method_, .numerics = numerics, .filler = is_poisoned_ ? kPoison : uint8_t{0},
-            .stand_in = [this](const Instruction& call, MethodMemory& memory) { stand_in(call, memory); }};
+    return {.method = method_,
+            .numerics = numerics,
+            .filler = is_poisoned_ ? kPoison : uint8_t{0},
+            .stand_in = [this](const Instruction& call, MethodMemory& memory) {
+              stand_in(call, memory);
+            }};
   }
 
   void stand_in(const Instruction& call, MethodMemory& memory) {
     std::vector<int> arguments;
     for (const int index : call.arguments) {
       const HostValue& value = memory.values()[index];
-      arguments.insert(arguments.end(), value.items.begin(), value.kind == HostValue::Kind::TensorList ? value.items.end() : value.items.begin());
+      arguments.insert(
+          arguments.end(), value.items.begin(),
+          value.kind == HostValue::Kind::TensorList ? value.items.end() : value.items.begin());
       arguments.push_back(index);
     }
     std::erase_if(arguments, [&](int index) { return !memory.values()[index].is_tensor(); });
@@ -88,7 +100,8 @@ class Trials {
     for (const int index : arguments) {
       // A later call that reads it must not write it again.
       if (made_up_.contains(index) && filled_.insert(index).second) {
-        memory.write(index, random_tensor(memory.values()[index].tensor.type(), (seed_ << 32U) + index, bound_));
+        memory.write(index, random_tensor(memory.values()[index].tensor.type(),
+                                          (seed_ << 32U) + index, bound_));
       }
     }
   }
@@ -113,7 +126,9 @@ std::vector<std::string> changed_outputs(const Agreements& agreements, std::stri
   }
   std::vector<std::string> sentences;
   for (const auto& [output, error] : errors) {
-    const std::string amount = std::isfinite(error) ? fmt::format(" by up to {:.2g}% of its largest value", 100 * error) : "";
+    const std::string amount =
+        std::isfinite(error) ? fmt::format(" by up to {:.2g}% of its largest value", 100 * error)
+                             : "";
     sentences.push_back(fmt::format("output_{} changed{}, {}.", output, amount, why));
   }
   return sentences;
@@ -121,28 +136,36 @@ std::vector<std::string> changed_outputs(const Agreements& agreements, std::stri
 
 /// Rounding differently may part two right programs, and curing an overflow has to. Then they must
 /// agree in fp32, and in fp16 the new one may not be much further from that than the old.
-void judge_in_fp32(Trials& trials, const Model& before, const Model& after, const std::vector<Outputs>& old_half, const std::vector<Outputs>& new_half, double tolerance, GateResult& result) {
+void judge_in_fp32(Trials& trials, const Model& before, const Model& after,
+                   const std::vector<Outputs>& old_half, const std::vector<Outputs>& new_half,
+                   double tolerance, GateResult& result) {
   const std::vector<Outputs> exact = trials.run(before, Numerics::Fp32);
   const Agreements old_errors = compare(old_half, exact, tolerance);
   const Agreements new_errors = compare(new_half, exact, tolerance);
   Agreements moved = result.outputs;
   std::erase_if(moved, [](const Agreement& agreement) { return agreement.holds(); });
   for (size_t i = 0; i < new_errors.size() && i < old_errors.size(); ++i) {
-    if (!new_errors[i].holds() && (old_errors[i].holds() || new_errors[i].error > 2 * old_errors[i].error)) {
+    if (!new_errors[i].holds() &&
+        (old_errors[i].holds() || new_errors[i].error > 2 * old_errors[i].error)) {
       return;
     }
   }
   result.outputs = compare(trials.run(after, Numerics::Fp32), exact, tolerance);
   result.is_in_fp32 = true;
   const bool is_cured = all_hold(new_errors) && !all_hold(old_errors);
-  std::ranges::copy(changed_outputs(moved, is_cured ? "and now agrees with fp32, which the original did not" : "through fp16's rounding alone"), std::back_inserter(result.changes));
+  std::ranges::copy(
+      changed_outputs(moved, is_cured ? "and now agrees with fp32, which the original did not"
+                                      : "through fp16's rounding alone"),
+      std::back_inserter(result.changes));
 }
 
 }  // namespace
 
-GateResult run_gate(const GateModels& models, const std::string& method, Steps inputs, double tolerance, const Progress& progress) {
+GateResult run_gate(const GateModels& models, const std::string& method, Steps inputs,
+                    double tolerance, const Progress& progress) {
   GateResult result{.method = method, .has_generated_inputs = inputs.empty()};
-  result.stood_in_for = models.original.host ? lacking_for(models.original.host->method(method)) : "";
+  result.stood_in_for =
+      models.original.host ? lacking_for(models.original.host->method(method)) : "";
   Trials trials(models.original, method, std::move(inputs));
   result.steps = trials.steps();
   const Model& baseline = models.corrected != nullptr ? *models.corrected : models.original;
@@ -150,9 +173,12 @@ GateResult run_gate(const GateModels& models, const std::string& method, Steps i
   const std::vector<Outputs> before = trials.run(baseline, Numerics::Declared);
   if (models.corrected != nullptr) {
     try {
-      result.changes = changed_outputs(compare(before, trials.run(models.original, Numerics::Declared), 0), "as the repairs intend");
+      result.changes =
+          changed_outputs(compare(before, trials.run(models.original, Numerics::Declared), 0),
+                          "as the repairs intend");
     } catch (const Error&) {
-      result.changes = {"The original could not run at all, so the results are those of the repairs."};
+      result.changes = {
+          "The original could not run at all, so the results are those of the repairs."};
     }
   }
   progress(fmt::format("running {} as repaired", method));

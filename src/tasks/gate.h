@@ -13,7 +13,8 @@ struct GateResult {
   std::string method;
   int steps = 0;
   bool has_generated_inputs = false;
-  /// What Aneroid cannot run, so that values were made up for its results and compared at its inputs.
+  /// What Aneroid cannot run, so that values were made up for its results and compared at its
+  /// inputs.
   std::string stood_in_for;
   /// Against the model with only the repairs that are meant to change results.
   Agreements outputs;
@@ -35,6 +36,7 @@ struct GateModels {
 };
 
 /// Runs `method` of each on `inputs`, or on generated ones if there are none.
-GateResult run_gate(const GateModels& models, const std::string& method, Steps inputs, double tolerance, const Progress& progress);
+GateResult run_gate(const GateModels& models, const std::string& method, Steps inputs,
+                    double tolerance, const Progress& progress);
 
 }  // namespace aneroid

@@ -10,7 +10,8 @@ namespace {
 
 bool mentions(const Method& method, const Instruction& call, int index) {
   return std::ranges::any_of(call.arguments, [&](int argument) {
-    return argument == index || (method.values[argument].refers_to_values() && std::ranges::count(method.values[argument].items, index) > 0);
+    return argument == index || (method.values[argument].refers_to_values() &&
+                                 std::ranges::count(method.values[argument].items, index) > 0);
   });
 }
 
@@ -21,23 +22,29 @@ std::vector<int> layers_of(const Method& method, int input) {
     if (!mentions(method, call, input)) {
       continue;
     }
-    const bool takes_next = call.kernel_name() == "aten::select_copy.int_out" && call.arguments.size() == 5 &&
-                            method.values[call.arguments[1]].integer == 0 && method.values[call.arguments[2]].integer == std::ssize(layers);
+    const bool takes_next = call.kernel_name() == "aten::select_copy.int_out" &&
+                            call.arguments.size() == 5 &&
+                            method.values[call.arguments[1]].integer == 0 &&
+                            method.values[call.arguments[2]].integer == std::ssize(layers);
     if (!takes_next) {
       return {};
     }
     layers.push_back(call.arguments.back());
   }
   const HostTensor& stack = method.values[input].tensor;
-  const bool is_whole = stack.shape.size() == 5 && stack.shape[0] == std::ssize(layers) && std::ranges::count(method.outputs, input) == 0;
+  const bool is_whole = stack.shape.size() == 5 && stack.shape[0] == std::ssize(layers) &&
+                        std::ranges::count(method.outputs, input) == 0;
   return is_whole && !stack.place ? layers : std::vector<int>();
 }
 
 /// A flat tuple of positional arguments, as a serialised pytree.
 std::string flat_container(size_t count) {
-  const std::vector<std::string> leaves(count, R"({"type": null, "context": null, "children_spec": []})");
-  return fmt::format(R"([1, {{"type": "builtins.tuple", "context": "null", "children_spec": [{{"type": "builtins.tuple", "context": "null", "children_spec": [{}]}}, )"
-                     R"({{"type": "builtins.dict", "context": "[]", "children_spec": []}}]}}])", join(leaves));
+  const std::vector<std::string> leaves(count,
+                                        R"({"type": null, "context": null, "children_spec": []})");
+  return fmt::format(
+      R"([1, {{"type": "builtins.tuple", "context": "null", "children_spec": [{{"type": "builtins.tuple", "context": "null", "children_spec": [{}]}}, )"
+      R"({{"type": "builtins.dict", "context": "[]", "children_spec": []}}]}}])",
+      join(leaves));
 }
 
 /// Gives back the memory that no tensor is planned in any more.
@@ -46,13 +53,15 @@ void trim_arenas(Method& method) {
   for (const HostValue& value : method.values) {
     if (const auto& place = value.tensor.place; value.is_tensor() && place) {
       int64_t& size = method.arena_sizes[place->arena];
-      size = std::max(size, static_cast<int64_t>(align_up(place->offset + value.tensor.byte_size(), 64)));
+      size = std::max(size,
+                      static_cast<int64_t>(align_up(place->offset + value.tensor.byte_size(), 64)));
     }
   }
 }
 
 bool expose_layers(Method& method) {
-  if (std::ranges::count(method.instructions, Instruction::Kind::JumpIfFalse, &Instruction::kind) > 0) {
+  if (std::ranges::count(method.instructions, Instruction::Kind::JumpIfFalse, &Instruction::kind) >
+      0) {
     return false;
   }
   std::vector<int> inputs;
@@ -62,7 +71,8 @@ bool expose_layers(Method& method) {
       inputs.push_back(input);
       continue;
     }
-    std::erase_if(method.instructions, [&](const Instruction& call) { return mentions(method, call, input); });
+    std::erase_if(method.instructions,
+                  [&](const Instruction& call) { return mentions(method, call, input); });
     for (const int layer : layers) {
       method.values[layer].tensor.place.reset();
       inputs.push_back(layer);
@@ -91,7 +101,9 @@ std::set<std::string> kernels_of(const Model& model) {
 }
 
 std::string listed(const std::vector<Feature>& features) {
-  return join(features, ", ", [](const Feature& feature) { return fmt::format("{}: {}", feature.name, to_string(Type{feature.dtype, feature.shape})); });
+  return join(features, ", ", [](const Feature& feature) {
+    return fmt::format("{}: {}", feature.name, to_string(Type{feature.dtype, feature.shape}));
+  });
 }
 
 }  // namespace
@@ -110,8 +122,10 @@ std::string name_of_value(const Model& model, const Method& method, int index) {
   }
   for (const Instruction& call : method.instructions) {
     const size_t at = std::ranges::find(call.arguments, index) - call.arguments.begin();
-    if (call.kind == Instruction::Kind::Delegate && method.delegates[call.target].is_core_ml() && at < call.arguments.size()) {
-      Binding binding = model.host->payloads[method.delegates[call.target].program].binding(method.name);
+    if (call.kind == Instruction::Kind::Delegate && method.delegates[call.target].is_core_ml() &&
+        at < call.arguments.size()) {
+      Binding binding =
+          model.host->payloads[method.delegates[call.target].program].binding(method.name);
       std::ranges::copy(binding.outputs, std::back_inserter(binding.inputs));
       return at < binding.inputs.size() ? binding.inputs[at] : "";
     }
@@ -124,9 +138,14 @@ std::vector<std::string> calling_convention(const Model& model) {
   if (!model.host) {
     const Program& program = model.programs.at(0);
     for (const Function& function : program.functions) {
-      lines.push_back(fmt::format("{}({}) -> ({})", function.name, listed(function.signature.inputs), listed(function.signature.outputs)));
+      lines.push_back(fmt::format("{}({}) -> ({})", function.name,
+                                  listed(function.signature.inputs),
+                                  listed(function.signature.outputs)));
     }
-    return lines.empty() ? std::vector{fmt::format("main({}) -> ({})", listed(program.signature.inputs), listed(program.signature.outputs))} : lines;
+    return lines.empty()
+               ? std::vector{fmt::format("main({}) -> ({})", listed(program.signature.inputs),
+                                         listed(program.signature.outputs))}
+               : lines;
   }
   for (const Method& method : model.host->methods) {
     const auto show = [&](int index) {
@@ -134,7 +153,8 @@ std::vector<std::string> calling_convention(const Model& model) {
       return (name.empty() ? "" : name + ": ") + describe(method.values[index]);
     };
     if (!method.instructions.empty()) {
-      lines.push_back(fmt::format("{}({}) -> ({})", method.name, join(method.inputs, ", ", show), join(method.outputs, ", ", show)));
+      lines.push_back(fmt::format("{}({}) -> ({})", method.name, join(method.inputs, ", ", show),
+                                  join(method.outputs, ", ", show)));
     }
   }
   return lines;

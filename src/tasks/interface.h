@@ -7,8 +7,8 @@
 
 namespace aneroid {
 
-/// Makes the app pass each layer of a stacked cache itself, where a method now copies the layers out
-/// of an input and uses it for nothing else. Returns whether any method changed.
+/// Makes the app pass each layer of a stacked cache itself, where a method now copies the layers
+/// out of an input and uses it for nothing else. Returns whether any method changed.
 bool expose_cache_layers(Model& model);
 
 /// What the module or Core ML calls a method's value, if either names it.

@@ -19,14 +19,17 @@ Model open_model(const Path& path, const std::vector<Path>& data) {
 }
 
 Model source_model(std::shared_ptr<const torch::ExportedProgram> program, const std::string& path) {
-  Model model = with_context(path, [&] { return compiler::assemble_source({{"forward", lower::lower_program(*program)}}); });
+  Model model = with_context(path, [&] {
+    return compiler::assemble_source({{"forward", lower::lower_program(*program)}});
+  });
   model.path = path;
   model.source = std::move(program);
   return model;
 }
 
 void require_separate(const Path& output, const Model& input) {
-  require(!overlap(output, input.path), "{}: writing it would change the input {}", output.string(), input.path);
+  require(!overlap(output, input.path), "{}: writing it would change the input {}", output.string(),
+          input.path);
 }
 
 void require_program(const Model& model) {

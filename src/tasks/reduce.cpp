@@ -28,33 +28,46 @@ std::vector<size_t> computing_ops(const Function& function) {
 void randomize_weights(Function& function) {
   uint64_t seed = 0;
   const auto replace = [&](LiteralPtr& literal, bool is_code) {
-    if (literal && literal->type.is_tensor() && literal->tensor.count() > 1 && (is_float(literal->type.dtype) || (is_code && bits_of(literal->type.dtype) <= 8))) {
+    if (literal && literal->type.is_tensor() && literal->tensor.count() > 1 &&
+        (is_float(literal->type.dtype) || (is_code && bits_of(literal->type.dtype) <= 8))) {
       const DType drawn = is_float(literal->type.dtype) ? literal->type.dtype : DType::I16;
-      literal = make_literal(random_tensor({drawn, literal->type.shape}, ++seed, 256).as(literal->type.dtype));
+      literal = make_literal(
+          random_tensor({drawn, literal->type.shape}, ++seed, 256).as(literal->type.dtype));
     }
   };
   for_each_op(function.body, [&](Op& op) {
     // A sparse weight's mask has to go on matching its values.
     const bool is_code = op.is_constant() && op.type.find("sparse") == std::string::npos;
     std::ranges::for_each(op.outputs, [&](ValueId id) { replace(function[id].literal, is_code); });
-    for_each_operand(op, [&](ValueId id) { return function[id].name.empty() ? replace(function[id].literal, is_code) : void(); });
-    std::ranges::for_each(op.attributes, [&](Attribute& attribute) { replace(attribute.value, is_code); });
+    for_each_operand(op, [&](ValueId id) {
+      return function[id].name.empty() ? replace(function[id].literal, is_code) : void();
+    });
+    std::ranges::for_each(op.attributes,
+                          [&](Attribute& attribute) { replace(attribute.value, is_code); });
   });
 }
 
 class Reduction {
  public:
   Reduction(const Model& model, const Path& output, const ReduceOptions& options)
-      : model_(model), options_(options), output_(output, model.host.has_value()), report_{output.string()},
+      : model_(model),
+        options_(options),
+        output_(output, model.host.has_value()),
+        report_{output.string()},
         candidate_(scratch_.path() / (model.host ? "candidate.pte" : "candidate.mlpackage")) {}
 
   ReduceReport run() {
     failure_ = run_on(model_.path);
-    require(failure_ != Ending(), "{}: the command succeeds on it, so there is nothing to reduce", model_.path);
-    require(failure_.kind != Ending::Kind::Stopped, "{}: interrupted before the command had failed on it", model_.path);
+    require(failure_ != Ending(), "{}: the command succeeds on it, so there is nothing to reduce",
+            model_.path);
+    require(failure_.kind != Ending::Kind::Stopped,
+            "{}: interrupted before the command had failed on it", model_.path);
     report_.failure = to_string(failure_);
     std::optional<Function> function = failing_function();
-    require(function.has_value(), "{}: the command fails on the whole model, but not in the same way on any one Core ML function of it", model_.path);
+    require(function.has_value(),
+            "{}: the command fails on the whole model, but not in the same way on any one Core ML "
+            "function of it",
+            model_.path);
     shrink(*function);
     if (options_.replaces_weights) {
       randomize_weights(*function);
@@ -68,7 +81,8 @@ class Reduction {
     std::vector<std::string> command = options_.command;
     bool has_place = false;
     for (std::string& word : command) {
-      for (size_t at = word.find("{}"); at != std::string::npos; at = word.find("{}", at + path.string().size())) {
+      for (size_t at = word.find("{}"); at != std::string::npos;
+           at = word.find("{}", at + path.string().size())) {
         word.replace(at, 2, path.string());
         has_place = true;
       }
@@ -84,7 +98,8 @@ class Reduction {
   Model model_of(Function function) const {
     function.name = "main";
     for_each_op(function.body, [](Op& op) { op.source.reset(); });
-    Model model{.programs = {{.specification_version = specification_version(function.opset()), .functions = {std::move(function)}}}};
+    Model model{.programs = {{.specification_version = specification_version(function.opset()),
+                              .functions = {std::move(function)}}}};
     if (model_.host) {
       compiler::add_host(model);
       Method& method = model.host->methods[0];
@@ -120,7 +135,8 @@ class Reduction {
     for (const FunctionSite& site : sites) {
       for (const CallSite& call : call_sites(model_, site)) {
         const Method& method = model_.host->methods[call.method];
-        compile_specs_ = method.delegates[method.instructions[call.instruction].target].compile_specs;
+        compile_specs_ =
+            method.delegates[method.instructions[call.instruction].target].compile_specs;
       }
       if (still_fails(function_at(model_, site))) {
         return function_at(model_, site);
@@ -134,11 +150,14 @@ class Reduction {
     const Function whole = smallest;
     const Graph graph(whole);
     std::vector<size_t> kept = computing_ops(whole);
-    for (size_t run = (kept.size() + 1) / 2; run > 0 && kept.size() > 1 && !report_.was_interrupted; run = std::min(run / 2 + (run > 2 ? run % 2 : 0), (kept.size() + 1) / 2)) {
+    for (size_t run = (kept.size() + 1) / 2; run > 0 && kept.size() > 1 && !report_.was_interrupted;
+         run = std::min(run / 2 + (run > 2 ? run % 2 : 0), (kept.size() + 1) / 2)) {
       for (size_t begin = 0; begin < kept.size();) {
         std::vector<size_t> fewer = kept;
-        fewer.erase(fewer.begin() + static_cast<ptrdiff_t>(begin), fewer.begin() + static_cast<ptrdiff_t>(std::min(begin + run, kept.size())));
-        const std::optional<Function> candidate = excerpt(whole, fewer, [&](ValueId id) { return graph.shape(id); });
+        fewer.erase(fewer.begin() + static_cast<ptrdiff_t>(begin),
+                    fewer.begin() + static_cast<ptrdiff_t>(std::min(begin + run, kept.size())));
+        const std::optional<Function> candidate =
+            excerpt(whole, fewer, [&](ValueId id) { return graph.shape(id); });
         if (candidate && still_fails(*candidate)) {
           kept = std::move(fewer);
           smallest = *candidate;
@@ -164,7 +183,8 @@ class Reduction {
 ReduceReport reduce(const Model& model, const Path& output, const ReduceOptions& options) {
   require(!model.source, "{}: it is a PyTorch program; compile it first", model.path);
   require(!options.command.empty(), "give the command that fails after `--`");
-  require(options.timeout_seconds > 0 && !std::isnan(options.timeout_seconds), "the time-out must be a positive number of seconds");
+  require(options.timeout_seconds > 0 && !std::isnan(options.timeout_seconds),
+          "the time-out must be a positive number of seconds");
   require_program(model);
   require_separate(output, model);
   require(model.missing_weights().empty(), "{}: {}", model.path, model.missing_weights());

@@ -13,13 +13,13 @@
 namespace aneroid {
 
 /// The arrays of one call, under their names or as `input_0`, `output_0` and so on.
-struct Step {
+struct StepData {
   /// What messages call them: their file, say.
   std::string origin;
   Arrays arrays;
 };
 
-using Steps = std::vector<Step>;
+using Steps = std::vector<StepData>;
 using Outputs = std::vector<Tensor>;
 
 /// Reads one step from each file.
@@ -70,11 +70,11 @@ class Runner {
   const std::vector<std::string>& output_names() const { return output_names_; }
 
   /// One value for each input. Throws an Error that names `step` if it does not suit the model.
-  std::vector<std::optional<Tensor>> bind(const Step& step) const;
+  std::vector<std::optional<Tensor>> bind(const StepData& step) const;
   /// The steps under keys by position, which suit any model of the same signature.
   Steps by_position(Steps steps) const;
   /// Throws a ModelFault if the model would fail on a device whatever its inputs.
-  Outputs run(const Step& step);
+  Outputs run(const StepData& step);
 
  private:
   void open_method(const RunOptions& options, SessionOptions session);

@@ -14,7 +14,8 @@ constexpr int64_t kSmallIntegers = 100;
 
 /// The length of the axis that `op` indexes with a value from a run, if it does.
 std::optional<int64_t> indexed_length(const Graph& graph, const Op& op) {
-  if ((!op.type.starts_with("gather") && !op.type.starts_with("scatter")) || graph.is_constant(op, "indices")) {
+  if ((!op.type.starts_with("gather") && !op.type.starts_with("scatter")) ||
+      graph.is_constant(op, "indices")) {
     return std::nullopt;
   }
   const Shape& table = graph.shape(op, op.input("data") ? "data" : "x");
@@ -23,14 +24,21 @@ std::optional<int64_t> indexed_length(const Graph& graph, const Op& op) {
   if (axis < -rank || axis >= rank) {
     return std::nullopt;
   }
-  const int64_t depth = op.type.ends_with("_nd") ? std::clamp<int64_t>(Graph::from_end(graph.shape(op, "indices"), 1), 1, rank) : 0;
-  return depth > 0 ? *std::min_element(table.begin(), table.begin() + depth) : table[(axis + rank) % rank];
+  const int64_t depth =
+      op.type.ends_with("_nd")
+          ? std::clamp<int64_t>(Graph::from_end(graph.shape(op, "indices"), 1), 1, rank)
+          : 0;
+  return depth > 0 ? *std::min_element(table.begin(), table.begin() + depth)
+                   : table[(axis + rank) % rank];
 }
 
 std::optional<int64_t> indexed_length(const Method& method, const Instruction& call) {
   const bool looks_up = call.kernel.find("embedding") != std::string::npos;
-  const bool indexes = call.kernel.find("index") != std::string::npos || call.kernel.find("gather") != std::string::npos || call.kernel.starts_with("aten::scatter");
-  const Shape table = call.arguments.empty() ? Shape() : method.values[call.arguments[0]].tensor.shape;
+  const bool indexes = call.kernel.find("index") != std::string::npos ||
+                       call.kernel.find("gather") != std::string::npos ||
+                       call.kernel.starts_with("aten::scatter");
+  const Shape table =
+      call.arguments.empty() ? Shape() : method.values[call.arguments[0]].tensor.shape;
   if (table.empty() || (!looks_up && !indexes)) {
     return std::nullopt;
   }
@@ -38,7 +46,9 @@ std::optional<int64_t> indexed_length(const Method& method, const Instruction& c
 }
 
 Tensor with_edge_values(const Tensor& tensor, int64_t bound) {
-  const std::vector<double> edges = is_float(tensor.dtype()) ? std::vector{0.0, 1.0, -1.0, 1e-3} : std::vector{0.0, static_cast<double>(bound - 1)};
+  const std::vector<double> edges = is_float(tensor.dtype())
+                                        ? std::vector{0.0, 1.0, -1.0, 1e-3}
+                                        : std::vector{0.0, static_cast<double>(bound - 1)};
   std::vector<double> values = tensor.to_reals();
   for (size_t i = 0; i < edges.size() && 2 * i < values.size(); ++i) {
     values[2 * i] = edges[i];
@@ -64,15 +74,21 @@ Tensor random_tensor(const Type& type, uint64_t seed, int64_t bound) {
   // A large tensor repeats with a period that no size is likely to share.
   constexpr int64_t kPeriod = 65521;
   std::vector<double> values(std::min(element_count(type.shape), kPeriod));
-  const int64_t count = type.dtype == DType::Bool ? 2 : std::min(bound, (int64_t{1} << std::min(bits_of(type.dtype) - 1, 62)));
+  const int64_t count =
+      type.dtype == DType::Bool
+          ? 2
+          : std::min(bound, (int64_t{1} << std::min(bits_of(type.dtype) - 1, 62)));
   for (double& value : values) {
     const double first = uniform();
-    value = is_float(type.dtype) ? std::sqrt(-2 * std::log(first)) * std::cos(2 * std::numbers::pi * uniform()) : std::floor(first * static_cast<double>(count));
+    value = is_float(type.dtype)
+                ? std::sqrt(-2 * std::log(first)) * std::cos(2 * std::numbers::pi * uniform())
+                : std::floor(first * static_cast<double>(count));
   }
   const Bytes period = Tensor::from_reals(type.dtype, {std::ssize(values)}, values).bytes();
   Tensor tensor = Tensor::allocate(type.dtype, type.shape);
   for (int64_t done = 0; done < tensor.byte_size(); done += std::ssize(period)) {
-    std::copy_n(period.data(), std::min(std::ssize(period), tensor.byte_size() - done), tensor.mutable_data<uint8_t>() + done);
+    std::copy_n(period.data(), std::min(std::ssize(period), tensor.byte_size() - done),
+                tensor.mutable_data<uint8_t>() + done);
   }
   return tensor;
 }
@@ -81,7 +97,8 @@ int64_t index_bound(const Model& model) {
   std::vector<std::optional<int64_t>> lengths;
   for (const FunctionSite& site : function_sites(model)) {
     const Graph graph(function_at(model, site));
-    for_each_op(graph.function.body, [&](const Op& op) { lengths.push_back(indexed_length(graph, op)); });
+    for_each_op(graph.function.body,
+                [&](const Op& op) { lengths.push_back(indexed_length(graph, op)); });
   }
   for (size_t m = 0; model.host && m < model.host->methods.size(); ++m) {
     for (const Instruction& call : model.host->methods[m].instructions) {
@@ -107,7 +124,9 @@ Steps generate_inputs(const Model& model, const std::vector<Runner::Port>& ports
       if (is_integer(value.dtype()) && value.count() == 1) {
         value = Tensor::from_ints(value.dtype(), value.shape(), {step % bound});
       } else if (step + 1 == kSteps && value.count() <= kEdited) {
-        value = with_edge_values(value, is_integer(value.dtype()) && bits_of(value.dtype()) == 8 ? std::min<int64_t>(bound, 128) : bound);
+        value = with_edge_values(value, is_integer(value.dtype()) && bits_of(value.dtype()) == 8
+                                            ? std::min<int64_t>(bound, 128)
+                                            : bound);
       }
       arrays.emplace_back(fmt::format("input_{}", arrays.size()), value);
     }
@@ -115,7 +134,8 @@ Steps generate_inputs(const Model& model, const std::vector<Runner::Port>& ports
   return steps;
 }
 
-std::map<std::string, ObservedRanges> observe_ranges(const Model& model, const Steps& steps, RunOptions options) {
+std::map<std::string, ObservedRanges> observe_ranges(const Model& model, const Steps& steps,
+                                                     RunOptions options) {
   std::map<const Function*, ObservedRanges> seen;
   options.numerics = Numerics::Fp32;
   options.observer = [&](const Observation& observed) {

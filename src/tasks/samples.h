@@ -12,10 +12,12 @@ Tensor random_tensor(const Type& type, uint64_t seed, int64_t bound);
 int64_t index_bound(const Model& model);
 
 /// Inputs for three steps. Integers are valid indices, with the first and the last among them; a
-/// lone integer counts the steps, as a position does. The last step has zeros, ones and tiny floats.
+/// lone integer counts the steps, as a position does. The last step has zeros, ones and tiny
+/// floats.
 Steps generate_inputs(const Model& model, const std::vector<Runner::Port>& ports);
 
 /// Runs the model in fp32 and notes how large each value gets, by the name of each function's site.
-std::map<std::string, ObservedRanges> observe_ranges(const Model& model, const Steps& steps, RunOptions options);
+std::map<std::string, ObservedRanges> observe_ranges(const Model& model, const Steps& steps,
+                                                     RunOptions options);
 
 }  // namespace aneroid

@@ -4,8 +4,8 @@
 
 namespace aneroid {
 
-/// A model written beside where it is to go, so that it can be read back and checked first. Unless it
-/// is committed, nothing is left.
+/// A model written beside where it is to go, so that it can be read back and checked first. Unless
+/// it is committed, nothing is left.
 class StagedOutput {
  public:
   /// Throws an Error that names `path` if a model of this kind cannot go there.

@@ -11,7 +11,8 @@ double Trace::Entry::error_from(const Entry& expected, double enough) const {
   }
   double largest = 0;
   for (size_t i = 0; i < sample.size() && !(largest > enough * scale); ++i) {
-    if (sample[i] != expected.sample[i] && !(std::isnan(sample[i]) && std::isnan(expected.sample[i]))) {
+    if (sample[i] != expected.sample[i] &&
+        !(std::isnan(sample[i]) && std::isnan(expected.sample[i]))) {
       const double gap = std::abs(sample[i] - expected.sample[i]);
       largest = std::isnan(gap) ? INFINITY : std::max(largest, gap);
     }
@@ -42,7 +43,8 @@ Trace trace(const Model& model, const Steps& steps, int last, RunOptions options
   options.observer = [&](const Observation& seen) {
     if (is_recording && seen.value.dtype() != DType::String) {
       Trace::Entry& entry = recorded.entries.emplace_back(sample_of(seen.value));
-      std::tie(entry.function, entry.op, entry.id, entry.name) = std::tie(seen.function, seen.op, seen.id, seen.name);
+      std::tie(entry.function, entry.op, entry.id, entry.name) =
+          std::tie(seen.function, seen.op, seen.id, seen.name);
     }
   };
   Runner runner(model, options);

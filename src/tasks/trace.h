@@ -22,8 +22,8 @@ struct Trace {
     /// Evenly spaced elements; the same places in all tensors of one count.
     std::vector<double> sample;
 
-    /// The largest difference from `expected`, of the same count, over its largest finite magnitude.
-    /// Stops early, with some value past `enough`, once it is sure to exceed that.
+    /// The largest difference from `expected`, of the same count, over its largest finite
+    /// magnitude. Stops early, with some value past `enough`, once it is sure to exceed that.
     double error_from(const Entry& expected, double enough = INFINITY) const;
     bool agrees_with(const Entry& expected, double tolerance) const;
   };

@@ -9,14 +9,18 @@
 namespace aneroid {
 namespace {
 
-Outputs in_output_order(const Step& step, const std::vector<std::string>& names, const std::string& model) {
-  require(step.arrays.size() == names.size(), "{}: it has {}, but {} gives {}", step.origin, counted(std::ssize(step.arrays), "array"), model, counted(std::ssize(names), "output"));
+Outputs in_output_order(const StepData& step, const std::vector<std::string>& names,
+                        const std::string& model) {
+  require(step.arrays.size() == names.size(), "{}: it has {}, but {} gives {}", step.origin,
+          counted(std::ssize(step.arrays), "array"), model, counted(std::ssize(names), "output"));
   Outputs outputs;
   for (size_t i = 0; i < names.size(); ++i) {
     const auto found = std::ranges::find_if(step.arrays, [&](const auto& array) {
-      return array.first == fmt::format("output_{}", i) || array.first == fmt::format("arr_{}", i) || array.first == names[i];
+      return array.first == fmt::format("output_{}", i) ||
+             array.first == fmt::format("arr_{}", i) || array.first == names[i];
     });
-    require(found != step.arrays.end(), "{}: it has no array `output_{}`{}", step.origin, i, names[i].empty() ? "" : " or `" + names[i] + "`");
+    require(found != step.arrays.end(), "{}: it has no array `output_{}`{}", step.origin, i,
+            names[i].empty() ? "" : " or `" + names[i] + "`");
     outputs.push_back(found->second);
   }
   return outputs;
@@ -29,7 +33,9 @@ void as_core_ml_gives(std::vector<Outputs>& expected, const std::vector<Outputs>
       Tensor& wanted = expected[step][i];
       const Tensor& got = given[step][i];
       wanted = wanted.dtype() == DType::Bool ? wanted.as(got.dtype()) : wanted;
-      wanted = (wanted.rank() == 0 || wanted.rank() > 5) && wanted.count() == got.count() ? wanted.reshaped(got.shape()) : wanted;
+      wanted = (wanted.rank() == 0 || wanted.rank() > 5) && wanted.count() == got.count()
+                   ? wanted.reshaped(got.shape())
+                   : wanted;
     }
   }
 }
@@ -45,22 +51,27 @@ bool has_compressed_weight(const Trace::Entry& entry) {
   bool found = false;
   if (entry.op != nullptr) {
     const UseDef uses(*entry.function);
-    for_each_operand(*entry.op, [&](ValueId id) { found = found || (uses.is_constant(id) && entry.function->constant(id) == nullptr); });
+    for_each_operand(*entry.op, [&](ValueId id) {
+      found = found || (uses.is_constant(id) && entry.function->constant(id) == nullptr);
+    });
   }
   return found;
 }
 
 class Verification {
  public:
-  Verification(const Model& model, const VerifyOptions& options) : model_(model), options_(options) {}
+  Verification(const Model& model, const VerifyOptions& options)
+      : model_(model), options_(options) {}
 
   VerifyReport run() {
     Runner runner(model_, options_.run);
     prepare(runner);
-    VerifyReport report{model_.path, options_.reference != nullptr ? options_.reference->path : "", options_.tolerance, static_cast<int>(steps_.size()), options_.inputs.empty()};
+    VerifyReport report{model_.path, options_.reference != nullptr ? options_.reference->path : "",
+                        options_.tolerance, static_cast<int>(steps_.size()),
+                        options_.inputs.empty()};
     std::vector<Outputs> given;
     try {
-      for (const Step& step : steps_) {
+      for (const StepData& step : steps_) {
         options_.progress(fmt::format("running step {} of {}", given.size() + 1, steps_.size()));
         given.push_back(runner.run(step));
       }
@@ -74,14 +85,16 @@ class Verification {
     if (!report.agrees()) {
       options_.progress("looking for the first op that goes wrong");
       const auto wrong = std::ranges::find(report.outputs, false, &Agreement::holds);
-      report.cause = find_cause(wrong != report.outputs.end() ? *wrong : Agreement{static_cast<int>(given.size()), -1});
+      report.cause = find_cause(
+          wrong != report.outputs.end() ? *wrong : Agreement{static_cast<int>(given.size()), -1});
     }
     return report;
   }
 
  private:
   RunOptions reference_options() const {
-    const bool has_methods = options_.reference->format != "pt2" && options_.reference->host.has_value() == model_.host.has_value();
+    const bool has_methods = options_.reference->format != "pt2" &&
+                             options_.reference->host.has_value() == model_.host.has_value();
     return {.method = has_methods ? options_.run.method : "", .threads = options_.run.threads};
   }
 
@@ -93,10 +106,13 @@ class Verification {
       if (steps_.empty()) {
         steps_ = generate_inputs(*options_.reference, reference.inputs());
       }
-      const auto is_known = [&](const auto& array) { return std::ranges::count(reference.inputs(), array.first, &Runner::Port::name) > 0; };
-      steps_ = (std::ranges::all_of(steps_[0].arrays, is_known) ? reference : runner).by_position(steps_);
+      const auto is_known = [&](const auto& array) {
+        return std::ranges::count(reference.inputs(), array.first, &Runner::Port::name) > 0;
+      };
+      steps_ = (std::ranges::all_of(steps_[0].arrays, is_known) ? reference : runner)
+                   .by_position(steps_);
     }
-    for (const Step& step : options_.expected) {
+    for (const StepData& step : options_.expected) {
       expected_.push_back(in_output_order(step, runner.output_names(), model_.path));
     }
     if (expected_.empty()) {
@@ -113,7 +129,9 @@ class Verification {
 
   bool agrees_in(Numerics numerics, int last) const {
     try {
-      return all_hold(compare(aneroid::run(model_, {steps_.begin(), steps_.begin() + last + 1}, with_numerics(numerics)), expected_, options_.tolerance));
+      return all_hold(compare(aneroid::run(model_, {steps_.begin(), steps_.begin() + last + 1},
+                                           with_numerics(numerics)),
+                              expected_, options_.tolerance));
     } catch (const ModelFault&) {
       return false;
     }
@@ -122,14 +140,19 @@ class Verification {
   Cause find_cause(const Agreement& wrong) const {
     Cause cause{.step = wrong.step};
     const Trace own = trace(model_, steps_, wrong.step, options_.run);
-    const bool is_quirk = options_.run.numerics == Numerics::Ane && agrees_in(Numerics::Declared, wrong.step);
-    const bool is_precision = is_quirk || (options_.run.numerics != Numerics::Fp32 && agrees_in(Numerics::Fp32, wrong.step));
+    const bool is_quirk =
+        options_.run.numerics == Numerics::Ane && agrees_in(Numerics::Declared, wrong.step);
+    const bool is_precision = is_quirk || (options_.run.numerics != Numerics::Fp32 &&
+                                           agrees_in(Numerics::Fp32, wrong.step));
     locate_in_reference(own, wrong, cause);
     if (is_precision) {
-      const Trace exact = trace(model_, steps_, wrong.step, with_numerics(is_quirk ? Numerics::Declared : Numerics::Fp32));
+      const Trace exact = trace(model_, steps_, wrong.step,
+                                with_numerics(is_quirk ? Numerics::Declared : Numerics::Fp32));
       const Trace::Entry* overflow = is_quirk ? nullptr : first_overflow(own, exact);
-      cause.kind = is_quirk ? Cause::Kind::Quirk : (overflow != nullptr ? Cause::Kind::Overflow : Cause::Kind::Rounding);
-      if (const Trace::Entry* first = overflow != nullptr ? overflow : first_drift(own, exact, options_.tolerance)) {
+      cause.kind = is_quirk ? Cause::Kind::Quirk
+                            : (overflow != nullptr ? Cause::Kind::Overflow : Cause::Kind::Rounding);
+      if (const Trace::Entry* first =
+              overflow != nullptr ? overflow : first_drift(own, exact, options_.tolerance)) {
         const Trace::Entry& right = exact.entries[first - own.entries.data()];
         cause.in_model = place_of(*first);
         cause.error = first->count == right.count ? first->error_from(right) : INFINITY;
@@ -143,13 +166,22 @@ class Verification {
     if (options_.reference == nullptr || wrong.output >= std::ssize(outputs)) {
       return;
     }
-    // After a fault there are no outputs to compare, so the first that the model never made is taken.
+    // After a fault there are no outputs to compare, so the first that the model never made is
+    // taken.
     const auto is_made = [&](const Tensor& output) {
-      return std::ranges::any_of(own.entries, [&, wanted = sample_of(output)](const Trace::Entry& entry) { return entry.agrees_with(wanted, options_.tolerance); });
+      return std::ranges::any_of(own.entries,
+                                 [&, wanted = sample_of(output)](const Trace::Entry& entry) {
+                                   return entry.agrees_with(wanted, options_.tolerance);
+                                 });
     };
-    const auto unmade = wrong.output >= 0 ? outputs.begin() + wrong.output : std::ranges::find_if_not(outputs, is_made);
+    const auto unmade = wrong.output >= 0 ? outputs.begin() + wrong.output
+                                          : std::ranges::find_if_not(outputs, is_made);
     const Trace expected = trace(*options_.reference, steps_, wrong.step, reference_options());
-    const auto divergence = outputs.empty() ? std::nullopt : find_divergence(own, *options_.reference, expected, unmade == outputs.end() ? outputs[0] : *unmade, options_.tolerance);
+    const auto divergence =
+        outputs.empty()
+            ? std::nullopt
+            : find_divergence(own, *options_.reference, expected,
+                              unmade == outputs.end() ? outputs[0] : *unmade, options_.tolerance);
     if (!divergence) {
       return;
     }
@@ -157,7 +189,8 @@ class Verification {
     if (divergence->counterpart != nullptr) {
       cause.in_model = place_of(*divergence->counterpart);
       cause.error = divergence->error;
-      cause.kind = has_compressed_weight(*divergence->counterpart) ? Cause::Kind::Quantization : cause.kind;
+      cause.kind =
+          has_compressed_weight(*divergence->counterpart) ? Cause::Kind::Quantization : cause.kind;
     }
   }
 
@@ -170,18 +203,23 @@ class Verification {
 }  // namespace
 
 std::string_view name_of(Cause::Kind kind) {
-  constexpr std::array kNames = {"converter-bug", "fp16-overflow", "rounding", "quantisation", "neural-engine-quirk"};
+  constexpr std::array kNames = {"converter-bug", "fp16-overflow", "rounding", "quantisation",
+                                 "neural-engine-quirk"};
   return kNames.at(static_cast<size_t>(kind));
 }
 
 VerifyReport verify(const Model& model, const VerifyOptions& options) {
   require_tolerance(options.tolerance);
-  require(options.reference != nullptr || !options.expected.empty(), "{}: give the outputs to expect (--expect), or a model to compare with (--against)", model.path);
+  require(options.reference != nullptr || !options.expected.empty(),
+          "{}: give the outputs to expect (--expect), or a model to compare with (--against)",
+          model.path);
   VerifyOptions filled = options;
-  if (options.inputs.empty() && !options.expected.empty() && Runner(model, options.run).inputs().empty()) {
+  if (options.inputs.empty() && !options.expected.empty() &&
+      Runner(model, options.run).inputs().empty()) {
     filled.inputs.resize(options.expected.size(), {"no inputs"});
   }
-  require(options.expected.empty() || options.expected.size() == filled.inputs.size(), "{}: there are inputs for {}, but expected outputs for {}", model.path,
+  require(options.expected.empty() || options.expected.size() == filled.inputs.size(),
+          "{}: there are inputs for {}, but expected outputs for {}", model.path,
           counted(std::ssize(filled.inputs), "step"), options.expected.size());
   return Verification(model, filled).run();
 }

@@ -37,7 +37,8 @@ void describe_image(const Json& schema, Feature& feature) {
 void apply_schemas(const Json& schemas, std::vector<Feature>& features) {
   auto next = features.begin();
   for (const Json& schema : schemas) {
-    const auto found = std::ranges::find(next, features.end(), text_member(schema, "name"), &Feature::name);
+    const auto found =
+        std::ranges::find(next, features.end(), text_member(schema, "name"), &Feature::name);
     if (found == features.end()) {
       continue;
     }
@@ -73,10 +74,12 @@ Signature derive_pipeline_signature(const std::vector<Program>& stages) {
   for (const Program& stage : stages) {
     const Signature& own = stage.is_ml_program() ? stage.function().signature : stage.signature;
     for (const Feature& input : own.inputs) {
-      if (find_feature(made, input.name) == nullptr && find_feature(whole.inputs, input.name) == nullptr) {
+      if (find_feature(made, input.name) == nullptr &&
+          find_feature(whole.inputs, input.name) == nullptr) {
         whole.inputs.push_back(input);
       }
-      std::erase_if(whole.outputs, [&](const Feature& output) { return output.name == input.name; });
+      std::erase_if(whole.outputs,
+                    [&](const Feature& output) { return output.name == input.name; });
     }
     made.insert(made.end(), own.outputs.begin(), own.outputs.end());
     whole.outputs.insert(whole.outputs.end(), own.outputs.begin(), own.outputs.end());
@@ -95,7 +98,8 @@ void prefix_weight_files(Program& stage, const std::string& prefix) {
   };
   for (Function& function : stage.functions) {
     std::ranges::for_each(function.values, rename, &Value::literal);
-    for_each_op(function.body, [&](Op& op) { std::ranges::for_each(op.attributes, rename, &Attribute::value); });
+    for_each_op(function.body,
+                [&](Op& op) { std::ranges::for_each(op.attributes, rename, &Attribute::value); });
   }
   for (Program& inner : stage.stages) {
     prefix_weight_files(inner, prefix);
@@ -115,7 +119,8 @@ Program read_pipeline(const FileTree& files, const FileFinder& find, int depth) 
     }
     Program stage = with_context(folder, [&] { return read_folder(own, find, depth + 1); });
     prefix_weight_files(stage, folder + "-");
-    pipeline.specification_version = std::max(pipeline.specification_version, stage.specification_version);
+    pipeline.specification_version =
+        std::max(pipeline.specification_version, stage.specification_version);
     if (!stage.missing_weights.empty()) {
       pipeline.missing_weights = stage.missing_weights;
     }
@@ -137,14 +142,16 @@ Program read_folder(const FileTree& files, const FileFinder& find_outside, int d
   if (!subtree(files, "model0/").empty()) {
     return read_pipeline(files, find, depth);
   }
-  return {.kind = files.contains("model.espresso.net") ? "neuralNetwork" : "compiled model without MIL text",
+  return {.kind = files.contains("model.espresso.net") ? "neuralNetwork"
+                                                       : "compiled model without MIL text",
           .specification_version = 0};
 }
 
 }  // namespace
 
 bool is_compiled(const FileTree& files) {
-  return files.contains(kText) || files.contains("coremldata.bin") || files.contains("model0/model.mil");
+  return files.contains(kText) || files.contains("coremldata.bin") ||
+         files.contains("model0/model.mil");
 }
 
 Program read_compiled(const FileTree& files) {

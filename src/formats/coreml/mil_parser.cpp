@@ -159,7 +159,8 @@ void choose_default_function(Program& program) {
         std::max(program.specification_version, specification_version(Opset::Ios18));
   }
   std::ranges::sort(names);
-  require(std::ranges::adjacent_find(names) == names.end(), "two of its functions have the same name");
+  require(std::ranges::adjacent_find(names) == names.end(),
+          "two of its functions have the same name");
 }
 
 }  // namespace

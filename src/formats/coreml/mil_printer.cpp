@@ -9,7 +9,8 @@ namespace aneroid::coreml {
 namespace {
 
 /// The attributes in brackets, with `extra` last; nothing if there are none.
-std::string print_attributes(const std::vector<Attribute>& attributes, const std::string& extra = {}) {
+std::string print_attributes(const std::vector<Attribute>& attributes,
+                             const std::string& extra = {}) {
   std::string text = join(attributes, ", ", [](const Attribute& attribute) {
     return attribute.name + " = " + print_literal(*attribute.value);
   });
@@ -83,7 +84,8 @@ class FunctionPrinter {
 
 std::string print_mil(const Program& program) {
   const std::string attributes = print_attributes(program.attributes);
-  std::string text = fmt::format("program(1.3)\n{}{}{{\n", attributes, attributes.empty() ? "" : "\n");
+  std::string text =
+      fmt::format("program(1.3)\n{}{}{{\n", attributes, attributes.empty() ? "" : "\n");
   for (const Function& function : program.functions) {
     FunctionPrinter(function, text).print();
   }

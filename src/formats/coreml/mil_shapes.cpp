@@ -25,7 +25,8 @@ Shape sizes_of(const Literal& literal) {
 template <typename Visit>
 void for_each_input(const Literal& dictionary, Signature& signature, Visit visit) {
   for (size_t i = 0; i + 1 < dictionary.items.size(); i += 2) {
-    const auto input = std::ranges::find(signature.inputs, text_of(dictionary.items[i]), &Feature::name);
+    const auto input =
+        std::ranges::find(signature.inputs, text_of(dictionary.items[i]), &Feature::name);
     if (input != signature.inputs.end()) {
       visit(*input, dictionary.items[i + 1]);
     }
@@ -69,7 +70,8 @@ void derive_signature(Function& function) {
   Signature& signature = function.signature;
   for (const ValueId id : function.inputs) {
     const bool is_state = function[id].type.kind == Type::Kind::State;
-    (is_state ? signature.states : signature.inputs).push_back(describe(function[id].name, function[id].type));
+    (is_state ? signature.states : signature.inputs)
+        .push_back(describe(function[id].name, function[id].type));
   }
   for (const ValueId id : function.body.outputs) {
     signature.outputs.push_back(describe(function[id].name, function[id].type));

@@ -124,7 +124,8 @@ Literal parse_value(MilLexer& lexer, const Type& type, WeightReader& weights) {
       }
       return literal;
     case Type::Kind::List:
-      lexer.list('[', ']', [&] { add({.dtype = type.dtype, .shape = type.shape, .ranked = type.ranked}); });
+      lexer.list('[', ']',
+                 [&] { add({.dtype = type.dtype, .shape = type.shape, .ranked = type.ranked}); });
       return literal;
     case Type::Kind::Tuple:
       lexer.list('(', ')', [&] {
@@ -197,7 +198,8 @@ std::string print_value(const Literal& literal) {
   if (literal.type.kind == Type::Kind::Dictionary) {
     std::vector<std::string> entries;
     for (size_t i = 0; i + 1 < literal.items.size(); i += 2) {
-      entries.push_back("{" + join(std::span(literal.items).subspan(i, 2), ", ", print_value) + "}");
+      entries.push_back("{" + join(std::span(literal.items).subspan(i, 2), ", ", print_value) +
+                        "}");
     }
     return "{" + join(entries) + "}";
   }
@@ -208,13 +210,16 @@ std::string print_value(const Literal& literal) {
   return literal.type.kind == Type::Kind::Tuple ? "(" + items + ")" : "[" + items + "]";
 }
 
-std::string print_size(int64_t size) { return size == kUnknown ? "?" : std::to_string(size); }
+std::string print_size(int64_t size) {
+  return size == kUnknown ? "?" : std::to_string(size);
+}
 
 std::string print_tensor_type(const Type& type) {
   if (type.ranked && type.shape.empty()) {
     return std::string(name_of(type.dtype));
   }
-  return fmt::format("tensor<{}, {}>", name_of(type.dtype), type.ranked ? to_string(type.shape) : "*");
+  return fmt::format("tensor<{}, {}>", name_of(type.dtype),
+                     type.ranked ? to_string(type.shape) : "*");
 }
 
 }  // namespace

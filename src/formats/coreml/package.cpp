@@ -13,13 +13,16 @@ constexpr const char* kManifest = "Manifest.json";
 constexpr const char* kAuthor = "com.apple.CoreML";
 constexpr std::string_view kData = "Data/";
 
-std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
+std::string folder_of(const std::string& path) {
+  return path.substr(0, path.rfind('/') + 1);
+}
 
 std::string root_model_path(const Bytes& manifest) {
   require(!is_lfs_pointer(manifest), "{} is a Git LFS pointer; run `git lfs pull`", kManifest);
   return reading_json(kManifest, [&] {
     const Json json = parse_json(manifest.view());
-    const Json& root = json.at("itemInfoEntries").at(json.at("rootModelIdentifier").get<std::string>());
+    const Json& root =
+        json.at("itemInfoEntries").at(json.at("rootModelIdentifier").get<std::string>());
     const auto path = root.at("path").get<std::string>();
     require(is_safe_relative_path(path), "the model's path `{}` leads outside the package", path);
     return std::string(kData) + path;
@@ -73,7 +76,9 @@ void write_manifest(const Program& program, const std::string& model_path, Conte
 
 }  // namespace
 
-bool is_package(const FileTree& files) { return files.contains(kManifest); }
+bool is_package(const FileTree& files) {
+  return files.contains(kManifest);
+}
 
 Program read_package(FileTree files) {
   require(is_package(files), "the package has no {}", kManifest);

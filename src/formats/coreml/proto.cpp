@@ -21,18 +21,42 @@ enum { kUserDefined = 100 };
 using ModelKind = std::pair<int, std::string_view>;
 
 constexpr std::array<ModelKind, 37> kModelKinds = {{
-    {200, "pipelineClassifier"}, {201, "pipelineRegressor"}, {kPipeline, "pipeline"},
-    {300, "glmRegressor"}, {301, "supportVectorRegressor"}, {302, "treeEnsembleRegressor"},
-    {303, "neuralNetworkRegressor"}, {304, "bayesianProbitRegressor"}, {400, "glmClassifier"},
-    {401, "supportVectorClassifier"}, {402, "treeEnsembleClassifier"},
-    {403, "neuralNetworkClassifier"}, {404, "kNearestNeighborsClassifier"}, {500, "neuralNetwork"},
-    {501, "itemSimilarityRecommender"}, {kMlProgram, "mlProgram"}, {555, "customModel"},
-    {556, "linkedModel"}, {560, "classConfidenceThresholding"}, {600, "oneHotEncoder"},
-    {601, "imputer"}, {602, "featureVectorizer"}, {603, "dictVectorizer"}, {604, "scaler"},
-    {606, "categoricalMapping"}, {607, "normalizer"}, {609, "arrayFeatureExtractor"},
-    {610, "nonMaximumSuppression"}, {900, "identity"}, {2000, "textClassifier"},
-    {2001, "wordTagger"}, {2002, "visionFeaturePrint"}, {2003, "soundAnalysisPreprocessing"},
-    {2004, "gazetteer"}, {2005, "wordEmbedding"}, {2006, "audioFeaturePrint"},
+    {200, "pipelineClassifier"},
+    {201, "pipelineRegressor"},
+    {kPipeline, "pipeline"},
+    {300, "glmRegressor"},
+    {301, "supportVectorRegressor"},
+    {302, "treeEnsembleRegressor"},
+    {303, "neuralNetworkRegressor"},
+    {304, "bayesianProbitRegressor"},
+    {400, "glmClassifier"},
+    {401, "supportVectorClassifier"},
+    {402, "treeEnsembleClassifier"},
+    {403, "neuralNetworkClassifier"},
+    {404, "kNearestNeighborsClassifier"},
+    {500, "neuralNetwork"},
+    {501, "itemSimilarityRecommender"},
+    {kMlProgram, "mlProgram"},
+    {555, "customModel"},
+    {556, "linkedModel"},
+    {560, "classConfidenceThresholding"},
+    {600, "oneHotEncoder"},
+    {601, "imputer"},
+    {602, "featureVectorizer"},
+    {603, "dictVectorizer"},
+    {604, "scaler"},
+    {606, "categoricalMapping"},
+    {607, "normalizer"},
+    {609, "arrayFeatureExtractor"},
+    {610, "nonMaximumSuppression"},
+    {900, "identity"},
+    {2000, "textClassifier"},
+    {2001, "wordTagger"},
+    {2002, "visionFeaturePrint"},
+    {2003, "soundAnalysisPreprocessing"},
+    {2004, "gazetteer"},
+    {2005, "wordEmbedding"},
+    {2006, "audioFeaturePrint"},
     {3000, "serializedModel"},
 }};
 
@@ -57,7 +81,8 @@ void read_function_descriptions(const std::vector<std::string_view>& listed, Pro
             "its description lists a function `{}` that the program lacks", name);
     std::iter_swap(next, found);
     for (Fields field(description); field.next();) {
-      if (field.number() != 1 && !read_signature_field(field, kFunctionSignature, next->signature)) {
+      if (field.number() != 1 &&
+          !read_signature_field(field, kFunctionSignature, next->signature)) {
         next->signature.unknown_fields += field.raw();
       }
     }

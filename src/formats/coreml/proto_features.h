@@ -20,7 +20,8 @@ constexpr SignatureFields kModelSignature = {1, 10, 13, 11, 12};
 constexpr SignatureFields kFunctionSignature = {2, 3, 6, 4, 5};
 
 /// Adds `field` to `signature`. False if it is none of `numbers`.
-bool read_signature_field(const Fields& field, const SignatureFields& numbers, Signature& signature);
+bool read_signature_field(const Fields& field, const SignatureFields& numbers,
+                          Signature& signature);
 
 Message write_signature(const Signature& signature, const SignatureFields& numbers);
 

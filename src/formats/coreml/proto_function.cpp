@@ -252,7 +252,8 @@ Message write_attributes(int number, const std::vector<Attribute>& attributes,
                          WeightWriter& weights) {
   Message message;
   for (const Attribute& attribute : attributes) {
-    message.entry(number, attribute.name, write_literal(*attribute.value, false, weights).encoded());
+    message.entry(number, attribute.name,
+                  write_literal(*attribute.value, false, weights).encoded());
   }
   return message;
 }

@@ -165,9 +165,10 @@ Tensor read_tensor(const Bytes& message, const Type& type) {
   }
   // Some emitters declare packed indices by their unpacked count. The rest can still be checked.
   if (std::cmp_not_equal(data.size(), byte_size(type.dtype, element_count(type.shape)))) {
-    return Tensor::missing(type.dtype, type.shape,
-                           std::make_shared<const std::string>(fmt::format(
-                               "a constant of {} has {} bytes of data", to_string(type), data.size())));
+    return Tensor::missing(
+        type.dtype, type.shape,
+        std::make_shared<const std::string>(
+            fmt::format("a constant of {} has {} bytes of data", to_string(type), data.size())));
   }
   return {type.dtype, type.shape, std::move(data)};
 }

@@ -18,9 +18,9 @@ constexpr std::string_view kModelFolder = "@model_path/";
 constexpr std::string_view kDefaultFile = "@model_path/weights/weight.bin";
 
 /// By the code in a record, which counts from 1.
-constexpr std::array kBlobTypes = {DType::F16, DType::F32, DType::U8,  DType::I8,     DType::BF16,
-                                   DType::I16, DType::U16, DType::I4,  DType::U1,     DType::U2,
-                                   DType::U4,  DType::U3,  DType::U6,  DType::I32,    DType::U32,
+constexpr std::array kBlobTypes = {DType::F16,    DType::F32,   DType::U8, DType::I8,  DType::BF16,
+                                   DType::I16,    DType::U16,   DType::I4, DType::U1,  DType::U2,
+                                   DType::U4,     DType::U3,    DType::U6, DType::I32, DType::U32,
                                    DType::F8E4M3, DType::F8E5M2};
 
 std::optional<uint32_t> blob_code(DType dtype) {
@@ -31,7 +31,8 @@ std::optional<uint32_t> blob_code(DType dtype) {
 
 std::string relative_path(const std::string& name) {
   std::string path = name.starts_with(kModelFolder) ? name.substr(kModelFolder.size()) : name;
-  require(is_safe_relative_path(path), "the weight file `{}` lies outside the model's folder", name);
+  require(is_safe_relative_path(path), "the weight file `{}` lies outside the model's folder",
+          name);
   return path;
 }
 
@@ -69,8 +70,10 @@ const WeightReader::File& WeightReader::open(const std::string& name) {
     return files_[name] = {*bytes, nullptr};
   }
   missing_ = bytes ? fmt::format("{} is only a Git LFS pointer; `git lfs pull` fetches it", path)
-                   : fmt::format("{} is missing; get the whole model folder, weights included, "
-                                 "from where the model came from", path);
+                   : fmt::format(
+                         "{} is missing; get the whole model folder, weights included, "
+                         "from where the model came from",
+                         path);
   return files_[name] = {{}, std::make_shared<const std::string>(missing_)};
 }
 
@@ -121,7 +124,8 @@ BlobLocation WeightWriter::append(const std::string& name, const Tensor& tensor)
   const int64_t step = tensor.is_streamed() ? kRunElements : std::max<int64_t>(tensor.count(), 1);
   for (int64_t first = 0; first < tensor.count(); first += step) {
     const int64_t count = std::min(step, tensor.count() - first);
-    file.body.append(byte_size(tensor.dtype(), count), [tensor, first, count] { return tensor.elements(first, count).bytes(); });
+    file.body.append(byte_size(tensor.dtype(), count),
+                     [tensor, first, count] { return tensor.elements(first, count).bytes(); });
   }
   ++file.blobs;
   return {name, offset};

@@ -20,7 +20,8 @@ bool is_plain_name(const std::string& name) {
 /// The index has no stored length, so its end is where its braces balance.
 std::string read_index(std::string_view bytes) {
   const size_t last = bytes.find_last_not_of('\0');
-  require(last != std::string_view::npos && bytes[last] == '{', "it does not end in an index of files");
+  require(last != std::string_view::npos && bytes[last] == '{',
+          "it does not end in an index of files");
   std::string index;
   int depth = 0;
   bool in_string = false;
@@ -44,7 +45,8 @@ std::string read_index(std::string_view bytes) {
 
 class Unflattener {
  public:
-  Unflattener(const Bytes& bytes, const Json& nodes) : bytes_(bytes), nodes_(nodes), seen_(nodes.size()) {}
+  Unflattener(const Bytes& bytes, const Json& nodes)
+      : bytes_(bytes), nodes_(nodes), seen_(nodes.size()) {}
 
   FileTree read() && {
     require(nodes_.is_array() && !nodes_.empty(), "it lists no files");
@@ -64,7 +66,8 @@ class Unflattener {
       const std::string& name = child.key();
       require(is_plain_name(name), "`{}` is not a plain file name", name);
       const auto index = child.value().get<size_t>();
-      require(index < seen_.size() && !seen_[index], "the entry `{}` is missing or listed twice", name);
+      require(index < seen_.size() && !seen_[index], "the entry `{}` is missing or listed twice",
+              name);
       seen_[index] = true;
       add(nodes_[index], path + name, depth);
     }
@@ -109,8 +112,9 @@ class Flattener {
   size_t add_node(const std::string& name, NodeKind kind, uint64_t offset, Json children) {
     nodes_.push_back({{"name", name},
                       {"kind", kind},
-                      {"dataRegion", {{"offset", kind == kFile ? offset : 0},
-                                      {"size", kind == kFile ? content_.size() - offset : 0}}},
+                      {"dataRegion",
+                       {{"offset", kind == kFile ? offset : 0},
+                        {"size", kind == kFile ? content_.size() - offset : 0}}},
                       {"children", std::move(children)}});
     return nodes_.size() - 1;
   }
@@ -160,10 +164,13 @@ std::string flattened_name(const Bytes& bytes) {
   return reading_json("its index of files", [&] {
     const Json nodes = parse_json(read_index(bytes.view())).at("nodes");
     const Json& name = member(nodes.at(nodes.size() - 1), "name");
-    return name.is_string() && is_plain_name(name.get<std::string>()) ? name.get<std::string>() : "";
+    return name.is_string() && is_plain_name(name.get<std::string>()) ? name.get<std::string>()
+                                                                      : "";
   });
 }
 
-Content flatten_folder(const ContentTree& files) { return Flattener(files).write(); }
+Content flatten_folder(const ContentTree& files) {
+  return Flattener(files).write();
+}
 
 }  // namespace aneroid::executorch

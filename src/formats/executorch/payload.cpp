@@ -68,7 +68,8 @@ std::optional<PayloadReference> read_reference(const Bytes& bytes) {
   }
   return reading_json("its reference to a shared model", [&] {
     const Json json = parse_json(bytes.view().substr(kReferenceMagic.size()));
-    return PayloadReference{json.at("key").get<std::string>(), json.at("functionName").get<std::string>()};
+    return PayloadReference{json.at("key").get<std::string>(),
+                            json.at("functionName").get<std::string>()};
   });
 }
 
@@ -80,7 +81,8 @@ Content write_reference(const PayloadReference& reference) {
 std::pair<Payload, Program> read_payload(const Bytes& bytes) {
   Payload payload{.files = unflatten_folder(bytes), .original = bytes};
   require(payload.files.contains(kMetadata), "it lacks {}", kMetadata);
-  reading_json(kMetadata, [&] { read_metadata(parse_json(payload.files.at(kMetadata).view()), payload); });
+  reading_json(kMetadata,
+               [&] { read_metadata(parse_json(payload.files.at(kMetadata).view()), payload); });
   Program program = read_program(payload.files);
   return {std::move(payload), std::move(program)};
 }

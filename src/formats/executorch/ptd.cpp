@@ -26,7 +26,8 @@ std::string key_of(const flatbuffers::String* key) {
 template <typename Root>
 Bytes segment_of(const Root& root, uint32_t index, const Bytes& data) {
   const ptd::Segment& segment = *PteTables::entry(root.segments(), index, "segment");
-  require(data.holds(segment.offset(), segment.size()), "the file is cut short in segment {}", index);
+  require(data.holds(segment.offset(), segment.size()), "the file is cut short in segment {}",
+          index);
   return data.slice(segment.offset(), segment.size());
 }
 
@@ -41,13 +42,16 @@ Entries named_entries(const Root& root, const Bytes& data) {
 
 }  // namespace
 
-bool looks_like_ptd(const Bytes& file) { return file.size() >= 8 && file.view().substr(4, 4) == "FT01"; }
+bool looks_like_ptd(const Bytes& file) {
+  return file.size() >= 8 && file.view().substr(4, 4) == "FT01";
+}
 
 Entries read_ptd(const Bytes& file) {
   require(looks_like_ptd(file) && file.size() >= kHeaderEnd, "it is not a .ptd file");
   const auto size = file.read<uint64_t>(24);
   const uint64_t base = std::min<uint64_t>(file.read<uint64_t>(32), file.size());
-  require(file.holds(kHeaderEnd, size) && size < FLATBUFFERS_MAX_BUFFER_SIZE - kHeaderEnd, "the file is cut short");
+  require(file.holds(kHeaderEnd, size) && size < FLATBUFFERS_MAX_BUFFER_SIZE - kHeaderEnd,
+          "the file is cut short");
   const Bytes tables(std::string(file.slice(0, kHeaderEnd + size).view()));
   const Bytes data = file.slice(base, file.size() - base);
 
@@ -61,7 +65,8 @@ Entries read_ptd(const Bytes& file) {
   Entries entries = named_entries(*old, data);
   for (const ptd::OldTensor* tensor : items_of(old->tensors())) {
     const Bytes segment = segment_of(*old, tensor->segment(), data);
-    entries[key_of(tensor->name())] = segment.slice(tensor->offset(), segment.size() - tensor->offset());
+    entries[key_of(tensor->name())] =
+        segment.slice(tensor->offset(), segment.size() - tensor->offset());
   }
   return entries;
 }
@@ -74,9 +79,11 @@ void attach_ptd(Host& host, const Bytes& file) {
       if (!tensor.extra || !tensor.extra->is_external) {
         continue;
       }
-      if (const auto found = entries.find(tensor.extra->name.value_or("")); found != entries.end()) {
-        require(found->second.holds(0, tensor.byte_size()), "`{}` has {} bytes, and the model needs {}",
-                found->first, found->second.size(), tensor.byte_size());
+      if (const auto found = entries.find(tensor.extra->name.value_or(""));
+          found != entries.end()) {
+        require(found->second.holds(0, tensor.byte_size()),
+                "`{}` has {} bytes, and the model needs {}", found->first, found->second.size(),
+                tensor.byte_size());
         tensor.data = found->second.slice(0, tensor.byte_size());
       }
     }

@@ -31,7 +31,8 @@ class PteReader {
     }
     require(!host_.methods.empty(), "it has no methods");
     std::erase_if(host_.named_data, [&](const auto& named) {
-      return !named.first.empty() && std::ranges::count(host_.payloads, named.first, &Payload::shared_key) > 0;
+      return !named.first.empty() &&
+             std::ranges::count(host_.payloads, named.first, &Payload::shared_key) > 0;
     });
     host_.unknown_content = tables_.unknown_content();
     return {.format = "pte", .programs = std::move(programs_), .host = std::move(host_)};
@@ -50,7 +51,8 @@ class PteReader {
     }
     for (const schema::ArenaDevice* device : items_of(table.arena_devices())) {
       tables_.known(device, schema::ArenaDevice::VT_DEVICE_INDEX, "arena devices");
-      method.arena_devices.push_back({device->arena(), device->device_type(), device->device_index()});
+      method.arena_devices.push_back(
+          {device->arena(), device->device_type(), device->device_index()});
     }
     for (const schema::Value* value : items_of(table.values())) {
       require(std::ssize(method.values) < kMaxValues, "it has more than {} values", kMaxValues);
@@ -58,7 +60,8 @@ class PteReader {
     }
     for (const schema::Delegate* delegate : items_of(table.delegates())) {
       const std::string where = fmt::format("delegate {}", method.delegates.size());
-      method.delegates.push_back(with_context(where, [&] { return read_delegate(delegate, method.name); }));
+      method.delegates.push_back(
+          with_context(where, [&] { return read_delegate(delegate, method.name); }));
     }
     for (const schema::Chain* chain : items_of(table.chains())) {
       read_chain(tables_.known(chain, schema::Chain::VT_TRACES, "chain"), table, method);
@@ -69,7 +72,8 @@ class PteReader {
 
   HostValue read_value(const schema::Value& value) {
     using Kind = HostValue::Kind;
-    require(value.held() != nullptr || value.held_type() == schema::AnyValue::Null, "a value is empty");
+    require(value.held() != nullptr || value.held_type() == schema::AnyValue::Null,
+            "a value is empty");
     switch (value.held_type()) {
       case schema::AnyValue::Null:
         return {};
@@ -86,7 +90,8 @@ class PteReader {
       case schema::AnyValue::IntList:
         return read_list(Kind::IntList, value.held_as_IntList());
       case schema::AnyValue::DoubleList:
-        return {.kind = Kind::DoubleList, .reals = tables_.numbers<double>(value.held_as_DoubleList()->items())};
+        return {.kind = Kind::DoubleList,
+                .reals = tables_.numbers<double>(value.held_as_DoubleList()->items())};
       case schema::AnyValue::BoolList:
         return read_list(Kind::BoolList, value.held_as_BoolList());
       case schema::AnyValue::TensorList:
@@ -101,12 +106,14 @@ class PteReader {
 
   template <typename List>
   HostValue read_list(HostValue::Kind kind, const List* list) {
-    return {.kind = kind, .items = tables_.numbers<int64_t>(tables_.known(list, List::VT_ITEMS, "list").items())};
+    return {.kind = kind,
+            .items = tables_.numbers<int64_t>(tables_.known(list, List::VT_ITEMS, "list").items())};
   }
 
   HostTensor read_tensor(const schema::Tensor* given) {
     const auto& table = tables_.known(given, schema::Tensor::VT_EXTRA, "tensor table");
-    require(table.dynamism() >= 0 && table.dynamism() <= 2, "a tensor has an unknown kind of shape");
+    require(table.dynamism() >= 0 && table.dynamism() <= 2,
+            "a tensor has an unknown kind of shape");
     HostTensor tensor{.scalar_type = table.scalar_type(),
                       .shape = tables_.numbers<int64_t>(table.sizes()),
                       .dim_order = tables_.numbers<uint8_t>(table.dim_order()),
@@ -121,8 +128,9 @@ class PteReader {
     }
     if (const schema::TensorExtra* extra = table.extra()) {
       tables_.known(extra, schema::TensorExtra::VT_DEVICE_INDEX, "tensor details");
-      tensor.extra = {extra->name() == nullptr ? std::nullopt : std::optional(tables_.text(extra->name())),
-                      extra->location() != 0, extra->device_type(), extra->device_index()};
+      tensor.extra = {
+          extra->name() == nullptr ? std::nullopt : std::optional(tables_.text(extra->name())),
+          extra->location() != 0, extra->device_type(), extra->device_index()};
     }
     if (table.data_index() > 0 && !tensor.is_external()) {
       tensor.data = read_tensor_data(table, tensor.byte_size());
@@ -137,7 +145,8 @@ class PteReader {
                           tensor.data_index(), size);
     }
     const schema::DataTable* constants = root_.constants();
-    if (constants != nullptr && constants->offsets() != nullptr && constants->offsets()->size() > 0) {
+    if (constants != nullptr && constants->offsets() != nullptr &&
+        constants->offsets()->size() > 0) {
       return tables_.data(*constants, tensor.data_index(), size);
     }
     return tables_.blob(root_.inline_constants(), tensor.data_index()).slice(0, size);
@@ -149,7 +158,8 @@ class PteReader {
     for (const schema::CompileSpec* spec : items_of(table.compile_specs())) {
       tables_.known(spec, schema::CompileSpec::VT_VALUE, "compile spec");
       const auto value = tables_.numbers<char>(spec->value());
-      delegate.compile_specs.emplace_back(tables_.text(spec->key()), std::string(value.begin(), value.end()));
+      delegate.compile_specs.emplace_back(tables_.text(spec->key()),
+                                          std::string(value.begin(), value.end()));
     }
     const auto& place = tables_.known(table.payload(), schema::PayloadPlace::VT_INDEX, "payload");
     Bytes data = place.in_segment() != 0 ? tables_.segment(place.index())
@@ -172,7 +182,8 @@ class PteReader {
       delegate.program = program_in(data, "");
       return;
     }
-    const auto named = std::ranges::find(host_.named_data, reference->key, &std::pair<std::string, Bytes>::first);
+    const auto named =
+        std::ranges::find(host_.named_data, reference->key, &std::pair<std::string, Bytes>::first);
     require(named != host_.named_data.end() && !reference->key.empty(),
             "it refers to the shared model `{}`, which the file lacks", reference->key);
     delegate.program = program_in(named->second, reference->key);
@@ -181,8 +192,8 @@ class PteReader {
 
   /// Delegates with the same bytes share one program, so that it is checked and rewritten once.
   int program_in(const Bytes& data, const std::string& key) {
-    const auto [entry, is_new] =
-        program_at_.try_emplace({data.data(), data.size(), key}, static_cast<int>(programs_.size()));
+    const auto [entry, is_new] = program_at_.try_emplace({data.data(), data.size(), key},
+                                                         static_cast<int>(programs_.size()));
     if (is_new) {
       auto [payload, program] = read_payload(data);
       payload.shared_key = key;
@@ -196,7 +207,8 @@ class PteReader {
   void read_chain(const schema::Chain& chain, const schema::Method& table, Method& method) {
     const auto first = static_cast<int64_t>(method.instructions.size());
     for (const schema::Step* step : items_of(chain.steps())) {
-      Instruction instruction = read_step(tables_.known(step, schema::Step::VT_HELD, "instruction"), table);
+      Instruction instruction =
+          read_step(tables_.known(step, schema::Step::VT_HELD, "instruction"), table);
       if (instruction.kind == Instruction::Kind::JumpIfFalse) {
         instruction.target = static_cast<int>(first + instruction.target);
       }
@@ -204,7 +216,8 @@ class PteReader {
       if (chain.traces() != nullptr && index < chain.traces()->size()) {
         for (const schema::Frame* frame : items_of(chain.traces()->Get(index)->frames())) {
           instruction.frames.push_back({tables_.text(frame->file()), frame->line(),
-                                        tables_.text(frame->function()), tables_.text(frame->context())});
+                                        tables_.text(frame->function()),
+                                        tables_.text(frame->context())});
         }
       }
       method.instructions.push_back(std::move(instruction));
@@ -215,20 +228,24 @@ class PteReader {
     using Kind = Instruction::Kind;
     if (const schema::KernelCall* call = step.held_as_KernelCall()) {
       tables_.known(call, schema::KernelCall::VT_ARGUMENTS, "kernel call");
-      const auto& kernel = tables_.known(PteTables::entry(method.kernels(), call->kernel(), "kernel"),
-                                         schema::Kernel::VT_OVERLOAD, "kernel table");
+      const auto& kernel =
+          tables_.known(PteTables::entry(method.kernels(), call->kernel(), "kernel"),
+                        schema::Kernel::VT_OVERLOAD, "kernel table");
       return {Kind::Kernel, tables_.numbers<int>(call->arguments()), tables_.text(kernel.name()),
               tables_.text(kernel.overload())};
     }
     if (const schema::DelegateCall* call = step.held_as_DelegateCall()) {
       tables_.known(call, schema::DelegateCall::VT_ARGUMENTS, "delegate call");
-      return {.kind = Kind::Delegate, .arguments = tables_.numbers<int>(call->arguments()), .target = call->delegate()};
+      return {.kind = Kind::Delegate,
+              .arguments = tables_.numbers<int>(call->arguments()),
+              .target = call->delegate()};
     }
     if (const schema::Move* move = step.held_as_Move()) {
       return {Kind::Move, {move->from(), move->to()}};
     }
     if (const schema::JumpIfFalse* jump = step.held_as_JumpIfFalse()) {
-      return {.kind = Kind::JumpIfFalse, .arguments = {jump->condition()}, .target = jump->target()};
+      return {
+          .kind = Kind::JumpIfFalse, .arguments = {jump->condition()}, .target = jump->target()};
     }
     const schema::Free* free = step.held_as_Free();
     require(free != nullptr, "it has a kind of instruction that Aneroid does not know");
@@ -249,6 +266,8 @@ bool looks_like_pte(const Bytes& file) {
   return file.size() >= 8 && file.view().substr(4, 2) == "ET" && is_digit(6) && is_digit(7);
 }
 
-Model read_pte(const Bytes& file) { return PteReader(file).read(); }
+Model read_pte(const Bytes& file) {
+  return PteReader(file).read();
+}
 
 }  // namespace aneroid::executorch

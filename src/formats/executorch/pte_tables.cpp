@@ -8,8 +8,8 @@ namespace aneroid::executorch {
 
 PteTables::PteTables(Bytes file) : file_(std::move(file)), tables_(file_) {
   require(file_.size() >= 8, "the file is cut short");
-  require(file_.view().substr(4, 4) == "ET12", "its format is `{}`, and Aneroid reads ExecuTorch's ET12",
-          file_.view().substr(4, 4));
+  require(file_.view().substr(4, 4) == "ET12",
+          "its format is `{}`, and Aneroid reads ExecuTorch's ET12", file_.view().substr(4, 4));
   read_header();
   require(tables_.size() < FLATBUFFERS_MAX_BUFFER_SIZE, "its tables take more than 2 GiB");
   if (reinterpret_cast<uintptr_t>(tables_.data()) % alignof(uint64_t) != 0) {
@@ -29,8 +29,8 @@ void PteTables::read_header() {
     return;
   }
   const auto size = file_.read<uint64_t>(16);
-  require(size <= file_.size(), "the file is cut short: its tables need {} bytes, and it has {}", size,
-          file_.size());
+  require(size <= file_.size(), "the file is cut short: its tables need {} bytes, and it has {}",
+          size, file_.size());
   tables_ = file_.slice(0, size);
   segment_base_ = file_.read<uint64_t>(24);
 }
@@ -57,8 +57,8 @@ Bytes PteTables::segment(uint32_t index) const {
   require(segment_base_ != 0, "it has segments, but no header that says where");
   const uint64_t start = segment_base_ + segment.offset();
   require(start >= segment_base_ && file_.holds(start, segment.size()),
-          "the file is cut short: segment {} needs {} bytes at offset {}, and the file has {}", index,
-          segment.size(), start, file_.size());
+          "the file is cut short: segment {} needs {} bytes at offset {}, and the file has {}",
+          index, segment.size(), start, file_.size());
   return file_.slice(start, segment.size());
 }
 
@@ -71,7 +71,8 @@ Bytes PteTables::blob(const flatbuffers::Vector<flatbuffers::Offset<schema::Blob
 Bytes PteTables::data(const schema::DataTable& table, uint32_t index, uint64_t size) const {
   require(table.offsets() != nullptr && index < table.offsets()->size(),
           "it refers to constant {}, which it lacks", index);
-  const auto offset = tables_.read<uint64_t>(table.offsets()->Data() - tables_.data() + sizeof(uint64_t) * index);
+  const auto offset =
+      tables_.read<uint64_t>(table.offsets()->Data() - tables_.data() + sizeof(uint64_t) * index);
   const Bytes whole = segment(table.segment());
   require(whole.holds(offset, size), "constant {} reaches past the end of its segment", index);
   return whole.slice(offset, size);

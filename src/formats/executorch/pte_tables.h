@@ -34,7 +34,8 @@ class PteTables {
   const std::string& unknown_content() const { return unknown_; }
 
   Bytes segment(uint32_t index) const;
-  Bytes blob(const flatbuffers::Vector<flatbuffers::Offset<schema::Blob>>* blobs, uint32_t index) const;
+  Bytes blob(const flatbuffers::Vector<flatbuffers::Offset<schema::Blob>>* blobs,
+             uint32_t index) const;
   /// The `size` bytes at entry `index` of `table`.
   Bytes data(const schema::DataTable& table, uint32_t index, uint64_t size) const;
 
@@ -51,7 +52,8 @@ class PteTables {
   /// Entry `index` of `vector`.
   template <typename T>
   static auto entry(const flatbuffers::Vector<T>* vector, uint64_t index, std::string_view what) {
-    require(vector != nullptr && index < vector->size(), "it refers to {} {}, which it lacks", what, index);
+    require(vector != nullptr && index < vector->size(), "it refers to {} {}, which it lacks", what,
+            index);
     return vector->Get(index);
   }
 
@@ -76,7 +78,8 @@ class PteTables {
 
  private:
   void read_header();
-  void note_unknown_slots(const flatbuffers::Table& table, flatbuffers::voffset_t last, std::string_view what);
+  void note_unknown_slots(const flatbuffers::Table& table, flatbuffers::voffset_t last,
+                          std::string_view what);
 
   Bytes file_;
   Bytes tables_;

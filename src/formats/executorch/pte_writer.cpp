@@ -41,14 +41,16 @@ class PteWriter {
   Content write() && {
     segments_.resize(1);  // The constants come first, as ExecuTorch writes them.
     std::vector<Offset<schema::NamedSegment>> named = write_payloads();
-    const auto methods = table_vector(host_.methods, [&](const Method& m) { return write_method(m); });
+    const auto methods =
+        table_vector(host_.methods, [&](const Method& m) { return write_method(m); });
     for (const auto& [key, data] : host_.named_data) {
       named.push_back(schema::CreateNamedSegmentDirect(out_, key.c_str(), shared_segment(data)));
     }
     segments_[0] = constants_.content;
     std::vector<Offset<schema::DataTable>> initial;
     if (initial_.offsets.size() > 1) {
-      initial.push_back(schema::CreateDataTableDirect(out_, add_segment(initial_.content), &initial_.offsets));
+      initial.push_back(
+          schema::CreateDataTableDirect(out_, add_segment(initial_.content), &initial_.offsets));
     }
 
     Content data;
@@ -62,8 +64,9 @@ class PteWriter {
     const auto constants = schema::CreateDataTableDirect(out_, 0, &constants_.offsets);
     const auto initial_data = initial.empty() ? 0 : out_.CreateVector(initial);
     const auto named_data = out_.CreateVector(named);
-    schema::FinishFileBuffer(out_, schema::CreateFile(out_, host_.version, methods, no_blobs, no_blobs,
-                                                      segments, constants, initial_data, named_data));
+    schema::FinishFileBuffer(
+        out_, schema::CreateFile(out_, host_.version, methods, no_blobs, no_blobs, segments,
+                                 constants, initial_data, named_data));
     return assemble(data);
   }
 
@@ -90,7 +93,8 @@ class PteWriter {
   }
 
   uint32_t shared_segment(const Bytes& data) {
-    const auto [entry, is_new] = segment_at_.try_emplace({data.data(), data.size()}, segments_.size());
+    const auto [entry, is_new] =
+        segment_at_.try_emplace({data.data(), data.size()}, segments_.size());
     return is_new ? add_segment(Content(data)) : entry->second;
   }
 
@@ -100,7 +104,8 @@ class PteWriter {
       WrittenPayload written = write_payload(host_.payloads.at(i), model_.programs[i]);
       const uint32_t segment = add_segment(std::move(written.content));
       if (!written.shared_key.empty()) {
-        named.push_back(schema::CreateNamedSegmentDirect(out_, written.shared_key.c_str(), segment));
+        named.push_back(
+            schema::CreateNamedSegmentDirect(out_, written.shared_key.c_str(), segment));
       }
       payloads_.emplace_back(segment, written.shared_key);
     }
@@ -132,35 +137,45 @@ class PteWriter {
     check_method(method);
     kernels_.clear();
     const auto name = out_.CreateString(method.name);
-    const auto containers = method.containers
-        ? schema::CreateContainersDirect(out_, method.containers->first.c_str(), method.containers->second.c_str())
-        : 0;
-    const auto values = table_vector(method.values, [&](const HostValue& v) { return write_value(v); });
+    const auto containers =
+        method.containers ? schema::CreateContainersDirect(out_, method.containers->first.c_str(),
+                                                           method.containers->second.c_str())
+                          : 0;
+    const auto values =
+        table_vector(method.values, [&](const HostValue& v) { return write_value(v); });
     const auto inputs = numbers<int>(method.inputs);
     const auto outputs = numbers<int>(method.outputs);
-    const auto steps = table_vector(method.instructions, [&](const Instruction& i) { return write_step(i); });
+    const auto steps =
+        table_vector(method.instructions, [&](const Instruction& i) { return write_step(i); });
     const auto traces = write_traces(method);
-    const auto chains = out_.CreateVector(std::vector{schema::CreateChain(out_, inputs, outputs, steps, traces)});
+    const auto chains =
+        out_.CreateVector(std::vector{schema::CreateChain(out_, inputs, outputs, steps, traces)});
     const auto kernels = table_vector(kernels_, [&](const auto& kernel) {
       return schema::CreateKernelDirect(out_, kernel.first.c_str(), kernel.second.c_str());
     });
-    const auto delegates = table_vector(method.delegates, [&](const Delegate& d) { return write_delegate(d); });
+    const auto delegates =
+        table_vector(method.delegates, [&](const Delegate& d) { return write_delegate(d); });
     const auto arenas = numbers<int64_t>(method.arena_sizes);
     const auto write_device = [&](const Method::ArenaDevice& device) {
       return schema::CreateArenaDevice(out_, device.arena, device.device_type, device.device_index);
     };
-    const auto devices = method.arena_devices.empty() ? 0 : table_vector(method.arena_devices, write_device);
-    return schema::CreateMethod(out_, name, containers, values, inputs, outputs, chains, kernels, delegates, arenas, devices);
+    const auto devices =
+        method.arena_devices.empty() ? 0 : table_vector(method.arena_devices, write_device);
+    return schema::CreateMethod(out_, name, containers, values, inputs, outputs, chains, kernels,
+                                delegates, arenas, devices);
   }
 
   Offset<flatbuffers::Vector<Offset<schema::Trace>>> write_traces(const Method& method) {
-    if (std::ranges::all_of(method.instructions, [](const Instruction& i) { return i.frames.empty(); })) {
+    if (std::ranges::all_of(method.instructions,
+                            [](const Instruction& i) { return i.frames.empty(); })) {
       return 0;
     }
     return table_vector(method.instructions, [&](const Instruction& instruction) {
-      return schema::CreateTrace(out_, table_vector(instruction.frames, [&](const StackFrame& frame) {
-        return schema::CreateFrameDirect(out_, frame.file.c_str(), frame.line, frame.function.c_str(), frame.context.c_str());
-      }));
+      return schema::CreateTrace(
+          out_, table_vector(instruction.frames, [&](const StackFrame& frame) {
+            return schema::CreateFrameDirect(out_, frame.file.c_str(), frame.line,
+                                             frame.function.c_str(), frame.context.c_str());
+          }));
     });
   }
 
@@ -210,12 +225,21 @@ class PteWriter {
     const auto sizes = numbers<int>(tensor.shape);
     const auto dim_order = numbers<uint8_t>(tensor.dim_order);
     const auto& [place, extra] = std::tie(tensor.place, tensor.extra);
-    const auto planned = place ? schema::CreatePlace(out_, place->arena, static_cast<uint32_t>(place->offset), place->offset >> 32) : 0;
-    const auto details = extra ? schema::CreateTensorExtraDirect(out_, 0, extra->name ? extra->name->c_str() : nullptr,
-                                     extra->is_external ? 1 : 0, extra->device_type, extra->device_index) : 0;
-    const uint32_t data = tensor.data && !tensor.is_external() ? (place ? initial_ : constants_).add(*tensor.data) : 0;
-    return schema::CreateTensor(out_, tensor.scalar_type, tensor.storage_offset, sizes, dim_order, tensor.requires_grad,
-                                data, planned, tensor.layout, static_cast<int8_t>(tensor.dynamism), details);
+    const auto planned =
+        place ? schema::CreatePlace(out_, place->arena, static_cast<uint32_t>(place->offset),
+                                    place->offset >> 32)
+              : 0;
+    const auto details =
+        extra ? schema::CreateTensorExtraDirect(
+                    out_, 0, extra->name ? extra->name->c_str() : nullptr,
+                    extra->is_external ? 1 : 0, extra->device_type, extra->device_index)
+              : 0;
+    const uint32_t data = tensor.data && !tensor.is_external()
+                              ? (place ? initial_ : constants_).add(*tensor.data)
+                              : 0;
+    return schema::CreateTensor(out_, tensor.scalar_type, tensor.storage_offset, sizes, dim_order,
+                                tensor.requires_grad, data, planned, tensor.layout,
+                                static_cast<int8_t>(tensor.dynamism), details);
   }
 
   template <typename Held>

@@ -13,6 +13,7 @@ bool is_archive(const FileTree& files);
 ExportedProgram read_archive(const FileTree& files);
 
 /// Reads a program's JSON, whose attributes are given by name.
-ExportedProgram read_program(std::string_view json, const std::map<std::string, Tensor>& attributes);
+ExportedProgram read_program(std::string_view json,
+                             const std::map<std::string, Tensor>& attributes);
 
 }  // namespace aneroid::torch

@@ -20,10 +20,14 @@ std::pair<std::string, const Json&> alternative(const Json& json) {
 }
 
 DType read_dtype(const Json& json) {
-  static const std::map<int, DType> dtypes = {{1, DType::U8}, {2, DType::I8}, {3, DType::I16}, {4, DType::I32}, {5, DType::I64}, {6, DType::F16}, {7, DType::F32},
-                                              {8, DType::F64}, {12, DType::Bool}, {13, DType::BF16}, {28, DType::U16}, {34, DType::U32}, {35, DType::U64}};
+  static const std::map<int, DType> dtypes = {
+      {1, DType::U8},   {2, DType::I8},   {3, DType::I16}, {4, DType::I32},   {5, DType::I64},
+      {6, DType::F16},  {7, DType::F32},  {8, DType::F64}, {12, DType::Bool}, {13, DType::BF16},
+      {28, DType::U16}, {34, DType::U32}, {35, DType::U64}};
   const auto found = dtypes.find(json.get<int>());
-  require(found != dtypes.end(), "it has a tensor of a dtype that Core ML lacks, such as a complex one (code {})", json.get<int>());
+  require(found != dtypes.end(),
+          "it has a tensor of a dtype that Core ML lacks, such as a complex one (code {})",
+          json.get<int>());
   return found->second;
 }
 
@@ -43,7 +47,8 @@ Argument read_argument(const Json& json) {
 
 Argument read_list(const std::string& key, const Json& json) {
   Argument list{Kind::List};
-  const std::string member_key = key.ends_with("_lists") ? key.substr(0, key.size() - 6) + "s" : key.substr(0, key.size() - 1);
+  const std::string member_key =
+      key.ends_with("_lists") ? key.substr(0, key.size() - 6) + "s" : key.substr(0, key.size() - 1);
   for (const Json& item : json) {
     list.items.push_back(read_argument(member_key, item));
   }
@@ -70,10 +75,12 @@ Argument read_argument(const std::string& key, const Json& json) {
     return {.kind = Kind::Real, .real = read_real(json)};
   }
   if (key == "as_graph") {
-    return {.kind = Kind::Graph, .graph = std::make_shared<const Graph>(read_graph(json.at("graph")))};
+    return {.kind = Kind::Graph,
+            .graph = std::make_shared<const Graph>(read_graph(json.at("graph")))};
   }
   if (key == "as_string" || key == "as_scalar_type") {
-    return {Kind::Text, key == "as_string" ? json.get<std::string>() : std::string(name_of(read_dtype(json)))};
+    return {Kind::Text,
+            key == "as_string" ? json.get<std::string>() : std::string(name_of(read_dtype(json)))};
   }
   // Any other kind fails when a lowering reads it.
   return key == "as_none" ? Argument() : Argument{Kind::Text, key};
@@ -83,7 +90,8 @@ std::string op_name(std::string_view target) {
   const std::vector<std::string_view> parts = split(target, '.');
   require(!parts.empty(), "a node has no target");
   const bool is_registered = parts.size() >= 4 && target.starts_with("torch.ops.");
-  return is_registered ? fmt::format("{}::{}", parts[2], parts[3]) : fmt::format("python::{}", parts.back());
+  return is_registered ? fmt::format("{}::{}", parts[2], parts[3])
+                       : fmt::format("python::{}", parts.back());
 }
 
 /// The innermost frame that is not PyTorch's own, or else the innermost.
@@ -116,7 +124,8 @@ Node read_node(const Json& json) {
   }
   for (const Json& output : json.at("outputs")) {
     const Argument given = read_argument(output);
-    const std::vector<Argument> members = given.kind == Kind::List ? given.items : std::vector{given};
+    const std::vector<Argument> members =
+        given.kind == Kind::List ? given.items : std::vector{given};
     node.outputs.insert(node.outputs.end(), members.begin(), members.end());
   }
   if (const Json& trace = member(member(json, "metadata"), "stack_trace"); trace.is_string()) {
@@ -139,7 +148,9 @@ Graph read_graph(const Json& json) {
   for (const auto& entry : json.at("tensor_values").items()) {
     graph.values[entry.key()] = read_tensor_info(entry.value());
   }
-  for (const auto& [table, dtype] : {std::pair{"sym_int_values", DType::I64}, {"sym_bool_values", DType::Bool}, {"sym_float_values", DType::F64}}) {
+  for (const auto& [table, dtype] : {std::pair{"sym_int_values", DType::I64},
+                                     {"sym_bool_values", DType::Bool},
+                                     {"sym_float_values", DType::F64}}) {
     for (const auto& entry : member(json, table).items()) {
       graph.values[entry.key()] = {.type = {dtype}, .is_tensor = false};
     }
@@ -157,12 +168,14 @@ int64_t example_size(const Json& json) {
   return hint.is_number() ? hint.get<int64_t>() : kUnknown;
 }
 
-ExportedProgram::Input read_input(const Json& json, const std::function<Tensor(const std::string&)>& find_data) {
+ExportedProgram::Input read_input(const Json& json,
+                                  const std::function<Tensor(const std::string&)>& find_data) {
   const auto [kind, spec] = alternative(json);
   if (kind == "user_input" || kind == "constant_input") {
     return {};
   }
-  require(kind == "parameter" || kind == "buffer" || kind == "tensor_constant", "it has an input of the kind `{}`, which is not supported", kind);
+  require(kind == "parameter" || kind == "buffer" || kind == "tensor_constant",
+          "it has an input of the kind `{}`, which is not supported", kind);
   const std::string attribute = spec.at(kind + "_name").get<std::string>();
   return {attribute, with_context(attribute, [&] { return find_data(attribute); })};
 }
@@ -174,19 +187,25 @@ ExportedProgram::Output read_output(const Json& json) {
     return {};
   }
   constexpr std::string_view kSuffix = "_mutation";
-  require(kind.ends_with(kSuffix), "it has an output of the kind `{}`; export it for inference", kind);
+  require(kind.ends_with(kSuffix), "it has an output of the kind `{}`; export it for inference",
+          kind);
   return {kind == "user_input_mutation" ? OutputKind::UpdatesInput : OutputKind::UpdatesAttribute,
           spec.at(kind.substr(0, kind.size() - kSuffix.size()) + "_name").get<std::string>()};
 }
 
 void read_calling_convention(const Json& json, ExportedProgram& program) {
   for (const auto& entry : member(json, "range_constraints").items()) {
-    const auto bound = [&](const char* key, int64_t fallback) { return member(entry.value(), key).is_number() ? entry.value().at(key).get<int64_t>() : fallback; };
+    const auto bound = [&](const char* key, int64_t fallback) {
+      return member(entry.value(), key).is_number() ? entry.value().at(key).get<int64_t>()
+                                                    : fallback;
+    };
     program.ranges[entry.key()] = {bound("min_val", 0), bound("max_val", kUnknown)};
   }
   for (const Json& entry : member(json.at("graph_module"), "module_call_graph")) {
-    if (const Json& signature = member(entry, "signature"); member(entry, "fqn") == "" && signature.is_object()) {
-      program.containers = {signature.at("in_spec").get<std::string>(), signature.at("out_spec").get<std::string>()};
+    if (const Json& signature = member(entry, "signature");
+        member(entry, "fqn") == "" && signature.is_object()) {
+      program.containers = {signature.at("in_spec").get<std::string>(),
+                            signature.at("out_spec").get<std::string>()};
     }
   }
 }
@@ -194,13 +213,21 @@ void read_calling_convention(const Json& json, ExportedProgram& program) {
 }  // namespace
 
 ValueInfo read_tensor_info(const Json& json) {
-  ValueInfo info{.type = {read_dtype(json.at("dtype"))}, .storage_offset = example_size(json.at("storage_offset"))};
-  require(json.at("sizes").size() <= kMaxRank && json.at("sizes").size() == json.at("strides").size(), "a tensor's sizes or strides are malformed");
+  ValueInfo info{.type = {read_dtype(json.at("dtype"))},
+                 .storage_offset = example_size(json.at("storage_offset"))};
+  require(
+      json.at("sizes").size() <= kMaxRank && json.at("sizes").size() == json.at("strides").size(),
+      "a tensor's sizes or strides are malformed");
   for (const Json& size : json.at("sizes")) {
     const Json& expression = member(member(size, "as_expr"), "expr_str");
-    const std::string formula = expression.is_string() ? size_formula(expression.get<std::string>()) : "";
+    const std::string formula =
+        expression.is_string() ? size_formula(expression.get<std::string>()) : "";
     int64_t fixed = formula.empty() ? example_size(size) : kUnknown;
-    std::from_chars(formula.data(), formula.data() + (formula.find_first_not_of("0123456789") == std::string::npos ? formula.size() : 0), fixed);
+    std::from_chars(
+        formula.data(),
+        formula.data() +
+            (formula.find_first_not_of("0123456789") == std::string::npos ? formula.size() : 0),
+        fixed);
     require(fixed >= 0 || !formula.empty(), "a tensor has the size {}", fixed);
     info.type.shape.push_back(fixed);
     info.example_shape.push_back(fixed == kUnknown ? example_size(size) : fixed);
@@ -213,11 +240,13 @@ ValueInfo read_tensor_info(const Json& json) {
   return info;
 }
 
-ExportedProgram read_program_json(std::string_view text, const std::function<Tensor(const std::string&)>& find_data) {
+ExportedProgram read_program_json(std::string_view text,
+                                  const std::function<Tensor(const std::string&)>& find_data) {
   return reading_json("its graph", [&] {
     const Json json = parse_json(text);
     const int major = json.at("schema_version").at("major").get<int>();
-    require(major == 8, "it has version {} of torch.export's schema; Aneroid reads version 8", major);
+    require(major == 8, "it has version {} of torch.export's schema; Aneroid reads version 8",
+            major);
     const Json& module = json.at("graph_module");
     ExportedProgram program{read_graph(module.at("graph"))};
     for (const Json& spec : module.at("signature").at("input_specs")) {
@@ -226,7 +255,9 @@ ExportedProgram read_program_json(std::string_view text, const std::function<Ten
     for (const Json& spec : module.at("signature").at("output_specs")) {
       program.outputs.push_back(read_output(spec));
     }
-    require(program.inputs.size() == program.graph.inputs.size() && program.outputs.size() == program.graph.outputs.size(), "its signature does not match it");
+    require(program.inputs.size() == program.graph.inputs.size() &&
+                program.outputs.size() == program.graph.outputs.size(),
+            "its signature does not match it");
     read_calling_convention(json, program);
     return program;
   });

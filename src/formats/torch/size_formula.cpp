@@ -17,7 +17,9 @@ std::string size_formula(std::string_view expression) {
   }};
   std::string formula(expression);
   for (const auto& [pattern, replacement] : steps) {
-    formula = expression.size() <= kLongestLinear ? std::regex_replace(formula, pattern, replacement) : formula;
+    formula = expression.size() <= kLongestLinear
+                  ? std::regex_replace(formula, pattern, replacement)
+                  : formula;
   }
   return formula;
 }

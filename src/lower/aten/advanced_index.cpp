@@ -25,7 +25,8 @@ std::map<int64_t, Var> indices_by_axis(Call c, Var x, const std::vector<Arg>& in
       ++axis;
     }
   }
-  require(!by_axis.empty() && axis <= x.rank(), "the indices do not suit a tensor of rank {}", x.rank());
+  require(!by_axis.empty() && axis <= x.rank(), "the indices do not suit a tensor of rank {}",
+          x.rank());
   return by_axis;
 }
 
@@ -44,12 +45,14 @@ Var nonzero(Var x) {
         coordinates.push_back(i / rest % known->shape()[axis]);
       }
     }
-    return builder.constant(Tensor::from_ints(DType::I64, {std::ranges::count(values, 1.0), x.rank()}, coordinates));
+    return builder.constant(
+        Tensor::from_ints(DType::I64, {std::ranges::count(values, 1.0), x.rank()}, coordinates));
   }
   return narrow(found, 1, 0, x.rank());
 }
 
-AdvancedIndex::AdvancedIndex(const AtenCall& call, Var x, const std::vector<Arg>& indices) : merged_(x), rows_(x.builder().integer(0)) {
+AdvancedIndex::AdvancedIndex(const AtenCall& call, Var x, const std::vector<Arg>& indices)
+    : merged_(x), rows_(x.builder().integer(0)) {
   const std::map<int64_t, Var> by_axis = indices_by_axis(call, x, indices);
   const int64_t first = by_axis.begin()->first;
   const bool are_adjacent = by_axis.rbegin()->first - first + 1 == std::ssize(by_axis);

@@ -14,10 +14,13 @@ Var numeric(Call c, std::string_view name) {
 }
 
 AtenOp formula(std::string_view names, Combine combine) {
-  return {names, "self other", [combine](Call c) { return combine(numeric(c, "self"), numeric(c, "other")); }};
+  return {names, "self other",
+          [combine](Call c) { return combine(numeric(c, "self"), numeric(c, "other")); }};
 }
 
-Var scaled(Call c, std::string_view name) { return c.has("alpha") ? numeric(c, name) * numeric(c, "alpha") : numeric(c, name); }
+Var scaled(Call c, std::string_view name) {
+  return c.has("alpha") ? numeric(c, name) * numeric(c, "alpha") : numeric(c, name);
+}
 
 AtenOp comparison(std::string_view names, std::string_view type) {
   return {names, "self other", [type](Call c) {
@@ -27,7 +30,9 @@ AtenOp comparison(std::string_view names, std::string_view type) {
 }
 
 AtenOp logical(std::string_view type) {
-  return {type, "self other", [type](Call c) { return binary(type, c.operand("self", DType::Bool), c.operand("other", DType::Bool)); }};
+  return {type, "self other", [type](Call c) {
+            return binary(type, c.operand("self", DType::Bool), c.operand("other", DType::Bool));
+          }};
 }
 
 /// MIL has no bit ops, so this takes 31 bits apart, and goes on with what lies above them. No
@@ -54,11 +59,14 @@ AtenOp bitwise(std::string_view names, std::string_view for_booleans, Combine fo
             if (c.dtype() == DType::Bool) {
               return binary(for_booleans, c.x(), c.value("other"));
             }
-            return bit_by_bit(c.x(), c.value("other"), std::max(bits_of(c.results[0].dtype), 32), for_bits);
+            return bit_by_bit(c.x(), c.value("other"), std::max(bits_of(c.results[0].dtype), 32),
+                              for_bits);
           }};
 }
 
-Var remainder_towards_zero(Var a, Var b) { return mod(abs(a), abs(b)) * unary("sign", a); }
+Var remainder_towards_zero(Var a, Var b) {
+  return mod(abs(a), abs(b)) * unary("sign", a);
+}
 
 Var floor_divide(Var a, Var b) {
   if (!is_float(a.dtype())) {
@@ -74,7 +82,8 @@ Lowered divide(Call c) {
   const Var b = c.value("other");
   const std::string mode = c.text("rounding_mode", "");
   if (mode == "trunc") {
-    return is_float(a.dtype()) ? truncated(a / b) : floor_div(abs(a), abs(b)) * unary("sign", a) * unary("sign", b);
+    return is_float(a.dtype()) ? truncated(a / b)
+                               : floor_div(abs(a), abs(b)) * unary("sign", a) * unary("sign", b);
   }
   return mode == "floor" ? floor_divide(a, b) : a / b;
 }
@@ -89,12 +98,17 @@ Lowered raise(Call c) {
 }
 
 /// Whether the sign bit is set, which it is for -0 too.
-Var is_negative(Var x) { return less(x, 0) | less(1 / x, 0); }
+Var is_negative(Var x) {
+  return less(x, 0) | less(1 / x, 0);
+}
 
-Var with_sign_of(Var magnitude, Var x) { return where(is_negative(x), -magnitude, magnitude); }
+Var with_sign_of(Var magnitude, Var x) {
+  return where(is_negative(x), -magnitude, magnitude);
+}
 
 Var atan2(Var y, Var x) {
-  const Var ratio = where(equal(y, 0) & !is_nan(x), 0.0, where(equal(abs(y), abs(x)), 1.0, abs(y) / abs(x)));
+  const Var ratio =
+      where(equal(y, 0) & !is_nan(x), 0.0, where(equal(abs(y), abs(x)), 1.0, abs(y) / abs(x)));
   const Var angle = unary("atan", ratio);
   return with_sign_of(where(is_negative(x), std::numbers::pi - angle, angle), y);
 }
@@ -102,17 +116,21 @@ Var atan2(Var y, Var x) {
 Var hypot(Var a, Var b) {
   const Var large = maximum(abs(a), abs(b));
   const Var ratio = where(equal(abs(a), abs(b)), 1.0, minimum(abs(a), abs(b)) / large);
-  return where(equal(abs(a), INFINITY) | equal(abs(b), INFINITY), INFINITY, large * sqrt(ratio * ratio + 1));
+  return where(equal(abs(a), INFINITY) | equal(abs(b), INFINITY), INFINITY,
+               large * sqrt(ratio * ratio + 1));
 }
 
-Var ignoring_nan(std::string_view type, Var a, Var b) { return where(is_nan(a), b, where(is_nan(b), a, binary(type, a, b))); }
+Var ignoring_nan(std::string_view type, Var a, Var b) {
+  return where(is_nan(a), b, where(is_nan(b), a, binary(type, a, b)));
+}
 
 Lowered clamp_between(Call c) {
   const auto is_known = [&](std::string_view name) { return c.has(name) && !c.arg(name).value; };
   if (is_float(c.dtype()) && is_known("min") && is_known("max")) {
     return clamp(c.x(), c.real("min"), c.real("max"));
   }
-  const Var raised = c.has("min") ? maximum(numeric(c, "self"), numeric(c, "min")) : numeric(c, "self");
+  const Var raised =
+      c.has("min") ? maximum(numeric(c, "self"), numeric(c, "min")) : numeric(c, "self");
   return c.has("max") ? minimum(raised, numeric(c, "max")) : raised;
 }
 
@@ -120,7 +138,9 @@ Lowered is_close(Call c) {
   const Var a = c.operand("self", DType::F32);
   const Var b = c.operand("other", DType::F32);
   const Var gap = abs(a - b);
-  const Var close = equal(a, b) | (at_most(gap, abs(b) * c.real("rtol", 1e-5) + c.real("atol", 1e-8)) & less(gap, INFINITY));
+  const Var close =
+      equal(a, b) |
+      (at_most(gap, abs(b) * c.real("rtol", 1e-5) + c.real("atol", 1e-8)) & less(gap, INFINITY));
   return c.flag("equal_nan") ? close | (is_nan(a) & is_nan(b)) : close;
 }
 
@@ -154,10 +174,16 @@ Family binary_ops() {
       formula("atan2 arctan2", atan2),
       formula("copysign", [](Var a, Var b) { return with_sign_of(abs(a), b); }),
       formula("hypot", hypot),
-      formula("logaddexp", [](Var a, Var b) { return maximum(a, b) + log1p(exp(where(equal(a, b), 0.0, -abs(a - b)))); }),
-      formula("xlogy special_xlogy", [](Var a, Var b) { return where(equal(a, 0) & !is_nan(b), 0.0, a * log(b)); }),
-      formula("bitwise_left_shift __lshift__", [](Var a, Var b) { return a * binary("pow", like(b, 2), b); }),
-      formula("bitwise_right_shift __rshift__", [](Var a, Var b) { return floor_div(a, binary("pow", like(b, 2), b)); }),
+      formula("logaddexp",
+              [](Var a, Var b) {
+                return maximum(a, b) + log1p(exp(where(equal(a, b), 0.0, -abs(a - b))));
+              }),
+      formula("xlogy special_xlogy",
+              [](Var a, Var b) { return where(equal(a, 0) & !is_nan(b), 0.0, a * log(b)); }),
+      formula("bitwise_left_shift __lshift__",
+              [](Var a, Var b) { return a * binary("pow", like(b, 2), b); }),
+      formula("bitwise_right_shift __rshift__",
+              [](Var a, Var b) { return floor_div(a, binary("pow", like(b, 2), b)); }),
       comparison("eq", "equal"),
       comparison("ge greater_equal", "greater_equal"),
       comparison("gt greater", "greater"),
@@ -170,16 +196,30 @@ Family binary_ops() {
       bitwise("bitwise_and __and__", "logical_and", minimum<Var>),
       bitwise("bitwise_or __or__", "logical_or", maximum<Var>),
       bitwise("bitwise_xor __xor__", "logical_xor", [](Var a, Var b) { return abs(a - b); }),
-      {"addcdiv", "self tensor1 tensor2 value", [](Call c) { return c.x() + c.value("tensor1") * c.value("value", 1) / c.value("tensor2"); }},
-      {"addcmul", "self tensor1 tensor2 value", [](Call c) { return c.x() + c.value("tensor1") * c.value("value", 1) * c.value("tensor2"); }},
+      {"addcdiv", "self tensor1 tensor2 value",
+       [](Call c) {
+         return c.x() + c.value("tensor1") * c.value("value", 1) / c.value("tensor2");
+       }},
+      {"addcmul", "self tensor1 tensor2 value",
+       [](Call c) {
+         return c.x() + c.value("tensor1") * c.value("value", 1) * c.value("tensor2");
+       }},
       {"clamp clip", "self min max", clamp_between},
       {"clamp_max", "self max", clamp_between},
       {"clamp_min", "self min", clamp_between},
-      {"heaviside", "self values", [](Call c) { return where(equal(c.x(), 0), c.value("values"), cast(greater(c.x(), 0), c.dtype())); }},
+      {"heaviside", "self values",
+       [](Call c) {
+         return where(equal(c.x(), 0), c.value("values"), cast(greater(c.x(), 0), c.dtype()));
+       }},
       {"isclose", "self other rtol atol equal_nan", is_close},
-      {"lerp", "self end weight", [](Call c) { return c.x() + (c.value("end") - c.x()) * c.value("weight"); }},
-      {"masked_fill", "self mask value", [](Call c) { return where(c.operand("mask", DType::Bool), c.value("value"), c.x()); }},
-      {"where", "condition self other", [](Call c) { return where(c.operand("condition", DType::Bool), c.value("self"), c.value("other")); }},
+      {"lerp", "self end weight",
+       [](Call c) { return c.x() + (c.value("end") - c.x()) * c.value("weight"); }},
+      {"masked_fill", "self mask value",
+       [](Call c) { return where(c.operand("mask", DType::Bool), c.value("value"), c.x()); }},
+      {"where", "condition self other",
+       [](Call c) {
+         return where(c.operand("condition", DType::Bool), c.value("self"), c.value("other"));
+       }},
   };
 }
 

@@ -18,16 +18,26 @@ Geometry geometry_of(Call c, const Shape& kernel) {
   const bool is_named = c.has("padding") && c.arg("padding").kind == Arg::Kind::Text;
   const Ints amounts = is_named ? Ints(count, 0) : c.per_axis("padding", count, 0, {0});
   for (int axis = 0; axis < count; ++axis) {
-    const int64_t total = is_named && c.text("padding") == "same" ? (Dim(geometry.dilations[axis]) * (kernel[axis] - 1)).known() : 2 * amounts[axis];
+    const int64_t total = is_named && c.text("padding") == "same"
+                              ? (Dim(geometry.dilations[axis]) * (kernel[axis] - 1)).known()
+                              : 2 * amounts[axis];
     geometry.padding.insert(geometry.padding.end(), {total / 2, total - total / 2});
   }
   return geometry;
 }
 
-Var convolved(Call c, std::string_view type, Var x, Var weight, std::optional<Var> bias, const Geometry& geometry) {
-  const bool is_padded = std::ranges::any_of(geometry.padding, [](int64_t amount) { return amount != 0; });
-  return c.builder().op(type, {{"x", x}, {"weight", weight}, {"bias", bias}, {"strides", geometry.strides}, {"pad_type", is_padded ? "custom" : "valid"},
-                               {"pad", geometry.padding}, {"dilations", geometry.dilations}, {"groups", c.integer("groups", 1)}});
+Var convolved(Call c, std::string_view type, Var x, Var weight, std::optional<Var> bias,
+              const Geometry& geometry) {
+  const bool is_padded =
+      std::ranges::any_of(geometry.padding, [](int64_t amount) { return amount != 0; });
+  return c.builder().op(type, {{"x", x},
+                               {"weight", weight},
+                               {"bias", bias},
+                               {"strides", geometry.strides},
+                               {"pad_type", is_padded ? "custom" : "valid"},
+                               {"pad", geometry.padding},
+                               {"dilations", geometry.dilations},
+                               {"groups", c.integer("groups", 1)}});
 }
 
 /// PyTorch's `output_padding` cuts less from the end, and past that adds zeros.
@@ -50,12 +60,15 @@ Var convolution(Call c, bool is_transposed) {
   const Var weight = c.operand("weight", DType::F32);
   const Var input = c.operand(c.first(), DType::F32);
   const Var x = with_rank(input, weight.rank());
-  require(weight.rank() >= 3 && x.rank() == weight.rank(), "the ranks of the input and the weight do not match");
+  require(weight.rank() >= 3 && x.rank() == weight.rank(),
+          "the ranks of the input and the weight do not match");
   const Shape shape = weight.shape();
   const Geometry geometry = geometry_of(c, Shape(shape.begin() + 2, shape.end()));
-  const std::optional<Var> bias = c.has("bias") ? std::optional(c.operand("bias", DType::F32)) : std::nullopt;
+  const std::optional<Var> bias =
+      c.has("bias") ? std::optional(c.operand("bias", DType::F32)) : std::nullopt;
   const std::optional<Var> fused = bias && bias->constant() ? bias : std::nullopt;
-  Var y = is_transposed ? transposed_convolution(c, x, weight, fused, geometry) : convolved(c, "conv", x, weight, fused, geometry);
+  Var y = is_transposed ? transposed_convolution(c, x, weight, fused, geometry)
+                        : convolved(c, "conv", x, weight, fused, geometry);
   y = bias && !fused ? y + along(*bias, 1, y.rank()) : y;
   return input.rank() < y.rank() ? squeeze(y, 0) : y;
 }
@@ -65,8 +78,11 @@ Var window_positions(Call c, int64_t height, int64_t width) {
   const Ints kernel = c.per_axis("kernel_size", 2, 1, {});
   const Geometry geometry = geometry_of(c, kernel);
   const auto places = [&](int axis, int64_t length) {
-    const int64_t windows = (length - geometry.dilations[axis] * (kernel[axis] - 1) - 1) / geometry.strides[axis] + 1;
-    return unsqueeze(arange(c.builder(), kernel[axis]) * static_cast<double>(geometry.dilations[axis]), 1) +
+    const int64_t windows =
+        (length - geometry.dilations[axis] * (kernel[axis] - 1) - 1) / geometry.strides[axis] + 1;
+    return unsqueeze(
+               arange(c.builder(), kernel[axis]) * static_cast<double>(geometry.dilations[axis]),
+               1) +
            arange(c.builder(), windows) * static_cast<double>(geometry.strides[axis]);
   };
   const Var rows = unsqueeze(unsqueeze(places(0, height), 1), 3);
@@ -77,7 +93,9 @@ Var window_positions(Call c, int64_t height, int64_t width) {
 Lowered image_to_columns(Call c) {
   const Ints padding = c.per_axis("padding", 2, 0, {0});
   const Var x = pad(pad(c.x(), -2, padding[0], padding[0]), -1, padding[1], padding[1]);
-  return flatten(gather(flatten(x, -2), -1, window_positions(c, size(x, -2).known(), size(x, -1).known())), -3, -2);
+  return flatten(
+      gather(flatten(x, -2), -1, window_positions(c, size(x, -2).known(), size(x, -1).known())), -3,
+      -2);
 }
 
 Lowered columns_to_image(Call c) {
@@ -85,9 +103,11 @@ Lowered columns_to_image(Call c) {
   const Ints image = c.per_axis("output_size", 2, 0, {});
   const Dims padded = {image[0] + 2 * padding[0], image[1] + 2 * padding[1]};
   const Var positions = window_positions(c, padded[0].known(), padded[1].known());
-  const Dims outer = joined(part(sizes(c.x()), 0, std::max(c.x().rank() - 2, 0)), {size(c.x(), -2) / size(positions, 0)});
+  const Dims outer = joined(part(sizes(c.x()), 0, std::max(c.x().rank() - 2, 0)),
+                            {size(c.x(), -2) / size(positions, 0)});
   const Var blank = full(c.builder(), joined(outer, padded), c.dtype(), 0);
-  const Var planes = unsqueeze(arange(c.builder(), product(outer)) * product(padded).var(c.builder()), 1);
+  const Var planes =
+      unsqueeze(arange(c.builder(), product(outer)) * product(padded).var(c.builder()), 1);
   const Var sums = scatter_flat(blank, planes + flatten(positions), c.x(), "add");
   return narrow(narrow(sums, -2, padding[0], image[0]), -1, padding[1], image[1]);
 }
@@ -97,9 +117,14 @@ Lowered columns_to_image(Call c) {
 Family convolution_ops() {
   return {
       {"col2im", "self output_size kernel_size dilation padding stride", columns_to_image},
-      {"conv1d conv2d conv3d", "input weight bias stride padding dilation groups", [](Call c) { return convolution(c, false); }},
-      {"conv_transpose1d conv_transpose2d conv_transpose3d", "input weight bias stride padding output_padding groups dilation", [](Call c) { return convolution(c, true); }},
-      {"convolution _convolution", "input weight bias stride padding dilation transposed output_padding groups | benchmark deterministic cudnn_enabled allow_tf32",
+      {"conv1d conv2d conv3d", "input weight bias stride padding dilation groups",
+       [](Call c) { return convolution(c, false); }},
+      {"conv_transpose1d conv_transpose2d conv_transpose3d",
+       "input weight bias stride padding output_padding groups dilation",
+       [](Call c) { return convolution(c, true); }},
+      {"convolution _convolution",
+       "input weight bias stride padding dilation transposed output_padding groups | benchmark "
+       "deterministic cudnn_enabled allow_tf32",
        [](Call c) { return convolution(c, c.flag("transposed")); }},
       {"im2col", "self kernel_size dilation padding stride", image_to_columns, Effect::Moves},
   };

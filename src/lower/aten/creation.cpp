@@ -5,11 +5,15 @@
 namespace aneroid::lower {
 namespace {
 
-Dims wanted_sizes(Call c) { return c.has("size") ? c.dim_list("size") : sizes(c.stored("self")); }
+Dims wanted_sizes(Call c) {
+  return c.has("size") ? c.dim_list("size") : sizes(c.stored("self"));
+}
 
 /// An op that PyTorch leaves uninitialised gives zeros.
 AtenOp filled(std::string_view names, std::string_view parameters, double value) {
-  return {names, parameters, [value](Call c) { return full(c.builder(), wanted_sizes(c), c.dtype(), value); }, Effect::Moves};
+  return {names, parameters,
+          [value](Call c) { return full(c.builder(), wanted_sizes(c), c.dtype(), value); },
+          Effect::Moves};
 }
 
 Lowered range(Call c) {
@@ -21,7 +25,8 @@ Lowered range(Call c) {
     require(count >= 0 && count <= INT32_MAX, "the range has {} values", count);
     const DType exact = is_float(c.dtype()) ? DType::F64 : DType::I64;
     const Var steps = cast(arange(builder, static_cast<int64_t>(count)), exact);
-    return (c.has("step") ? steps * c.operand("step", exact) : steps) + (c.has("start") ? c.operand("start", exact) : like(steps, 0));
+    return (c.has("step") ? steps * c.operand("step", exact) : steps) +
+           (c.has("start") ? c.operand("start", exact) : like(steps, 0));
   }
   const Var start = c.value("start", 0);
   const Var step = c.value("step", 1);
@@ -37,9 +42,12 @@ Lowered range(Call c) {
 Lowered linspace(Call c) {
   const int64_t count = c.integer("steps");
   const Var start = c.operand("start", DType::F64);
-  const Var step = (c.operand("end", DType::F64) - start) / static_cast<double>(std::max<int64_t>(count - 1, 1));
+  const Var step =
+      (c.operand("end", DType::F64) - start) / static_cast<double>(std::max<int64_t>(count - 1, 1));
   const Var values = cast(arange(c.builder(), count), DType::F64) * step + start;
-  return count < 2 ? values : concat({slice(values, 0, 0, -1), unsqueeze(c.operand("end", DType::F64), 0)}, 0);
+  return count < 2
+             ? values
+             : concat({slice(values, 0, 0, -1), unsqueeze(c.operand("end", DType::F64), 0)}, 0);
 }
 
 /// Column minus row, for each place in a matrix.
@@ -53,22 +61,27 @@ Lowered eye(Call c) {
 }
 
 AtenOp triangle(std::string_view name, std::string_view keeps) {
-  return {name, "self diagonal", [keeps](Call c) {
+  return {name, "self diagonal",
+          [keeps](Call c) {
             const Var offset = offsets(c.builder(), size(c.x(), -2), size(c.x(), -1));
             return where(binary(keeps, offset, c.dim("diagonal", 0).var(c.builder())), c.x(), 0.0);
-          }, Effect::Moves};
+          },
+          Effect::Moves};
 }
 
 Var on_diagonal(Var x, int64_t offset, int64_t first, int64_t second) {
   const Var columns = pad(x, -1, std::max<int64_t>(offset, 0), std::max<int64_t>(-offset, 0));
-  const Var is_on = equal(offsets(x.builder(), size(columns, -1), size(columns, -1)), static_cast<double>(offset));
+  const Var is_on = equal(offsets(x.builder(), size(columns, -1), size(columns, -1)),
+                          static_cast<double>(offset));
   const Var matrix = where(is_on, unsqueeze(columns, -2), 0.0);
   const int row_axis = axis_in(first, matrix.rank());
   const int column_axis = axis_in(second, matrix.rank());
   require(row_axis != column_axis, "the two axes are the same");
   Ints order;
   for (int64_t axis = 0, next = 0; axis < matrix.rank(); ++axis) {
-    order.push_back(axis == row_axis || axis == column_axis ? matrix.rank() - (axis == row_axis ? 2 : 1) : next++);
+    order.push_back(axis == row_axis || axis == column_axis
+                        ? matrix.rank() - (axis == row_axis ? 2 : 1)
+                        : next++);
   }
   return transpose(matrix, order);
 }
@@ -85,12 +98,16 @@ Lowered one_hot(Call c) {
 }
 
 Var random(std::string_view type, Builder& builder, const Dims& shape) {
-  const Var values = builder.op(type, {{"shape", vector_of(builder, {product(shape)})}, {"seed", -1}});
+  const Var values =
+      builder.op(type, {{"shape", vector_of(builder, {product(shape)})}, {"seed", -1}});
   return reshape(cast(values, DType::F32), shape);
 }
 
 Lowered random_order(Call c) {
-  return c.builder().op("argsort", {{"x", random("random_uniform", c.builder(), {c.arg("n").dim()})}, {"axis", 0}, {"ascending", true}});
+  return c.builder().op("argsort",
+                        {{"x", random("random_uniform", c.builder(), {c.arg("n").dim()})},
+                         {"axis", 0},
+                         {"ascending", true}});
 }
 
 }  // namespace
@@ -98,25 +115,37 @@ Lowered random_order(Call c) {
 Family creation_ops() {
   constexpr std::string_view kLike = "self memory_format | size stride";
   return {
-      filled("zeros empty empty_strided dim_order_ops::_empty_dim_order", "size | size dim_order | stride", 0),
+      filled("zeros empty empty_strided dim_order_ops::_empty_dim_order",
+             "size | size dim_order | stride", 0),
       filled("zeros_like empty_like new_zeros new_empty new_empty_strided zero", kLike, 0),
       filled("ones", "size", 1),
       filled("ones_like new_ones", kLike, 1),
-      {"full", "size fill_value", [](Call c) { return expand(c.value("fill_value"), wanted_sizes(c)); }, Effect::Moves},
-      {"full_like new_full", "self fill_value memory_format | size", [](Call c) { return expand(c.value("fill_value"), wanted_sizes(c)); }, Effect::Moves},
-      {"fill", "self value", [](Call c) { return expand(c.value("value"), wanted_sizes(c)); }, Effect::Moves},
-      {"copy", "self src non_blocking", [](Call c) { return expand(c.value("src"), wanted_sizes(c)); }, Effect::Moves},
+      {"full", "size fill_value",
+       [](Call c) { return expand(c.value("fill_value"), wanted_sizes(c)); }, Effect::Moves},
+      {"full_like new_full", "self fill_value memory_format | size",
+       [](Call c) { return expand(c.value("fill_value"), wanted_sizes(c)); }, Effect::Moves},
+      {"fill", "self value", [](Call c) { return expand(c.value("value"), wanted_sizes(c)); },
+       Effect::Moves},
+      {"copy", "self src non_blocking",
+       [](Call c) { return expand(c.value("src"), wanted_sizes(c)); }, Effect::Moves},
       {"scalar_tensor", "s", [](Call c) { return c.x(); }},
       {"arange", "end | start end step", range},
       {"linspace", "start end steps", linspace},
       {"eye", "n | n m", eye},
       {"diag", "self diagonal", diag, Effect::Moves},
-      {"diag_embed", "self offset dim1 dim2", [](Call c) { return on_diagonal(c.x(), c.integer("offset", 0), c.integer("dim1", -2), c.integer("dim2", -1)); }, Effect::Moves},
+      {"diag_embed", "self offset dim1 dim2",
+       [](Call c) {
+         return on_diagonal(c.x(), c.integer("offset", 0), c.integer("dim1", -2),
+                            c.integer("dim2", -1));
+       },
+       Effect::Moves},
       {"one_hot", "self num_classes", one_hot},
       triangle("tril", "less_equal"),
       triangle("triu", "greater_equal"),
-      {"rand rand_like", "size | self", [](Call c) { return random("random_uniform", c.builder(), wanted_sizes(c)); }},
-      {"randn randn_like", "size | self", [](Call c) { return random("random_normal", c.builder(), wanted_sizes(c)); }},
+      {"rand rand_like", "size | self",
+       [](Call c) { return random("random_uniform", c.builder(), wanted_sizes(c)); }},
+      {"randn randn_like", "size | self",
+       [](Call c) { return random("random_normal", c.builder(), wanted_sizes(c)); }},
       {"randperm", "n", random_order},
   };
 }

@@ -7,7 +7,9 @@
 namespace aneroid::lower {
 namespace {
 
-bool holds(const Labels& labels, int64_t label) { return std::ranges::count(labels, label) > 0; }
+bool holds(const Labels& labels, int64_t label) {
+  return std::ranges::count(labels, label) > 0;
+}
 
 int64_t place_of(const Labels& labels, int64_t label) {
   require(holds(labels, label), "the result has a subscript that no operand has");
@@ -63,15 +65,21 @@ Labelled multiplied(const Labelled& first, const Labelled& second, const Labels&
   const Labels columns = filtered(b.labels, shared, false);
   const Var left = arranged(a, batch + rows + inner);
   const Var right = arranged(b, batch + columns + inner);
-  const Dims depth = broadcast(part(sizes(left), batch.size() + rows.size()), part(sizes(right), batch.size() + columns.size()));
+  const Dims depth = broadcast(part(sizes(left), batch.size() + rows.size()),
+                               part(sizes(right), batch.size() + columns.size()));
   const auto as_matrices = [&](Var x, size_t own) {
     const Dims outer = part(sizes(x), 0, batch.size() + own);
-    return reshape(expand(x, joined(outer, depth)), joined(part(outer, 0, batch.size()), {product(outer, batch.size()), product(depth)}));
+    return reshape(
+        expand(x, joined(outer, depth)),
+        joined(part(outer, 0, batch.size()), {product(outer, batch.size()), product(depth)}));
   };
-  const Var result = matmul(as_matrices(left, rows.size()), as_matrices(right, columns.size()), true);
+  const Var result =
+      matmul(as_matrices(left, rows.size()), as_matrices(right, columns.size()), true);
   const Dims row_sizes = part(sizes(left), batch.size(), batch.size() + rows.size());
   const Dims column_sizes = part(sizes(right), batch.size(), batch.size() + columns.size());
-  return {reshape(result, joined(joined(part(sizes(result), 0, batch.size()), row_sizes), column_sizes)), batch + rows + columns};
+  return {reshape(result,
+                  joined(joined(part(sizes(result), 0, batch.size()), row_sizes), column_sizes)),
+          batch + rows + columns};
 }
 
 /// Letters stand for themselves, and the `unnamed` axes under "..." count back from -1.
@@ -80,13 +88,15 @@ Labels parse_labels(std::string_view subscripts, int64_t unnamed) {
   if (dots == std::string_view::npos) {
     return {subscripts.begin(), subscripts.end()};
   }
-  return parse_labels(subscripts.substr(0, dots), 0) + iota(-unnamed, 0) + parse_labels(subscripts.substr(dots + 3), 0);
+  return parse_labels(subscripts.substr(0, dots), 0) + iota(-unnamed, 0) +
+         parse_labels(subscripts.substr(dots + 3), 0);
 }
 
 /// The result of an equation with no arrow: the unnamed axes, then each letter that occurs once.
 Labels implied_result(const Labels& all, int64_t unnamed) {
   Labels once = all;
-  std::erase_if(once, [&](int64_t label) { return label < 0 || std::ranges::count(all, label) > 1; });
+  std::erase_if(once,
+                [&](int64_t label) { return label < 0 || std::ranges::count(all, label) > 1; });
   std::ranges::sort(once);
   return iota(-unnamed, 0) + once;
 }
@@ -111,7 +121,8 @@ Var einsum(std::string_view equation, const Vars& operands) {
   std::erase(text, ' ');
   const size_t arrow = text.find("->");
   const std::string inputs = text.substr(0, arrow) + ",";
-  require(std::ranges::count(inputs, ',') == std::ssize(operands), "`{}` does not have {} operands", equation, operands.size());
+  require(std::ranges::count(inputs, ',') == std::ssize(operands), "`{}` does not have {} operands",
+          equation, operands.size());
   std::vector<Labelled> terms;
   Labels all;
   int64_t most_unnamed = 0;
@@ -121,11 +132,14 @@ Var einsum(std::string_view equation, const Vars& operands) {
     begin += subscripts.size() + 1;
     const int64_t unnamed = operand.rank() - std::ssize(parse_labels(subscripts, 0));
     terms.push_back({operand, parse_labels(subscripts, unnamed)});
-    require(std::ssize(terms.back().labels) == operand.rank(), "`{}` does not suit a tensor of rank {}", subscripts, operand.rank());
+    require(std::ssize(terms.back().labels) == operand.rank(),
+            "`{}` does not suit a tensor of rank {}", subscripts, operand.rank());
     all = all + terms.back().labels;
     most_unnamed = std::max(most_unnamed, unnamed);
   }
-  return contract(terms, arrow == std::string::npos ? implied_result(all, most_unnamed) : parse_labels(text.substr(arrow + 2), most_unnamed));
+  return contract(terms, arrow == std::string::npos
+                             ? implied_result(all, most_unnamed)
+                             : parse_labels(text.substr(arrow + 2), most_unnamed));
 }
 
 }  // namespace aneroid::lower

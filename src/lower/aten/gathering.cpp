@@ -6,7 +6,9 @@
 namespace aneroid::lower {
 namespace {
 
-Var indices_in(Call c, std::string_view name) { return c.operand(name, DType::I64); }
+Var indices_in(Call c, std::string_view name) {
+  return c.operand(name, DType::I64);
+}
 
 Lowered index(Call c) {
   const AdvancedIndex picked(c, c.x(), c.arg("indices").items);
@@ -28,7 +30,8 @@ Lowered gather_elements(Call c) {
   // MIL wants the other sizes equal; PyTorch lets the indices' be smaller.
   Var x = with_rank(c.x(), 1);
   for (int other = 0; other < x.rank(); ++other) {
-    x = other == axis || x.shape()[other] == kUnknown ? x : narrow(x, other, 0, size(indices, other));
+    x = other == axis || x.shape()[other] == kUnknown ? x
+                                                      : narrow(x, other, 0, size(indices, other));
   }
   return reshape(gather_along(x, axis, indices), sizes(given));
 }
@@ -63,7 +66,8 @@ Var bucket_of(Var values, Var boundaries, bool takes_right) {
 
 Lowered search(Call c, std::string_view boundaries) {
   const DType dtype = c.common_dtype("self", boundaries);
-  return bucket_of(c.operand("self", dtype), c.operand(boundaries, dtype), c.flag("right") || c.text("side", "") == "right");
+  return bucket_of(c.operand("self", dtype), c.operand(boundaries, dtype),
+                   c.flag("right") || c.text("side", "") == "right");
 }
 
 Lowered embedding_bag(Call c) {
@@ -81,7 +85,9 @@ Lowered embedding_bag(Call c) {
   constexpr int kMean = 1;
   constexpr int kMax = 2;
   if (c.integer("mode", 0) == kMax) {
-    return where(greater(count, 0), reduce("reduce_max", where(unsqueeze(is_member, 2), rows, -INFINITY), {1}, false), 0.0);
+    return where(greater(count, 0),
+                 reduce("reduce_max", where(unsqueeze(is_member, 2), rows, -INFINITY), {1}, false),
+                 0.0);
   }
   const Var sums = matmul(members * c.value("per_sample_weights", 1), rows);
   return c.integer("mode", 0) == kMean ? sums / maximum(count, 1) : sums;
@@ -93,20 +99,33 @@ Var from_front(Var indices, const Dim& size) {
   return where(less(indices, 0), indices + size.var(indices.builder()), indices);
 }
 
-Var positions_of(Var x) { return reshape(arange(x.builder(), product(sizes(x))), sizes(x)); }
+Var positions_of(Var x) {
+  return reshape(arange(x.builder(), product(sizes(x))), sizes(x));
+}
 
 Family gathering_ops() {
   return {
-      {"bucketize", "self boundaries out_int32 right", [](Call c) { return search(c, "boundaries"); }},
-      {"searchsorted", "sorted_sequence self out_int32 right side", [](Call c) { return search(c, "sorted_sequence"); }},
-      {"embedding", "weight indices padding_idx scale_grad_by_freq sparse", [](Call c) { return gather(c.x(), 0, indices_in(c, "indices")); }, Effect::Moves},
-      {"embedding_bag _embedding_bag _embedding_bag_forward_only", "weight indices offsets scale_grad_by_freq mode sparse per_sample_weights include_last_offset padding_idx", embedding_bag},
+      {"bucketize", "self boundaries out_int32 right",
+       [](Call c) { return search(c, "boundaries"); }},
+      {"searchsorted", "sorted_sequence self out_int32 right side",
+       [](Call c) { return search(c, "sorted_sequence"); }},
+      {"embedding", "weight indices padding_idx scale_grad_by_freq sparse",
+       [](Call c) { return gather(c.x(), 0, indices_in(c, "indices")); }, Effect::Moves},
+      {"embedding_bag _embedding_bag _embedding_bag_forward_only",
+       "weight indices offsets scale_grad_by_freq mode sparse per_sample_weights "
+       "include_last_offset padding_idx",
+       embedding_bag},
       {"gather", "self dim index sparse_grad", gather_elements, Effect::Moves},
       {"index _unsafe_index", "self indices", index, Effect::Moves},
       {"index_select", "self dim index", index_select, Effect::Moves},
       {"masked_select", "self mask", masked_select, Effect::Moves},
       {"nonzero argwhere", "self", [](Call c) { return nonzero(c.self()); }},
-      {"take", "self index", [](Call c) { return gather(flatten(c.x()), 0, from_front(indices_in(c, "index"), product(sizes(c.x())))); }, Effect::Moves},
+      {"take", "self index",
+       [](Call c) {
+         return gather(flatten(c.x()), 0,
+                       from_front(indices_in(c, "index"), product(sizes(c.x()))));
+       },
+       Effect::Moves},
       {"take_along_dim", "self indices dim", take_along, Effect::Moves},
   };
 }

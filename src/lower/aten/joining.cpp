@@ -17,11 +17,14 @@ Var concatenated(Vars pieces, int64_t axis) {
 }
 
 AtenOp stacking(std::string_view name, int least_rank, int axis) {
-  return {name, "tensors", [=](Call c) {
+  return {name, "tensors",
+          [=](Call c) {
             Vars pieces = c.values("tensors");
-            std::ranges::transform(pieces, pieces.begin(), [&](Var piece) { return with_rank(piece, least_rank); });
+            std::ranges::transform(pieces, pieces.begin(),
+                                   [&](Var piece) { return with_rank(piece, least_rank); });
             return concatenated(pieces, std::min(axis, pieces[0].rank() - 1));
-          }, Effect::Moves};
+          },
+          Effect::Moves};
 }
 
 Vars pieces_of(Call c, const Dims& lengths) {
@@ -34,7 +37,9 @@ Vars pieces_of(Call c, const Dims& lengths) {
   return pieces;
 }
 
-Dim extent(Call c) { return size(c.stored("self"), c.axis("dim", 0)); }
+Dim extent(Call c) {
+  return size(c.stored("self"), c.axis("dim", 0));
+}
 
 /// As many pieces as the call declares, all but the last of `length`.
 Vars equal_pieces(Call c, const Dim& length) {
@@ -46,7 +51,8 @@ Vars equal_pieces(Call c, const Dim& length) {
 
 Vars split(Call c) {
   const std::string_view name = c.has("split_size") ? "split_size" : "split_sizes";
-  return c.arg(name).kind == Arg::Kind::List ? pieces_of(c, c.dim_list(name)) : equal_pieces(c, c.arg(name).dim());
+  return c.arg(name).kind == Arg::Kind::List ? pieces_of(c, c.dim_list(name))
+                                             : equal_pieces(c, c.arg(name).dim());
 }
 
 Vars chunk(Call c) {
@@ -82,7 +88,8 @@ template <Vars (*kCut)(Call), Var (*kJoin)(const Vars&, int64_t) = concat>
 AtenOp cutting(std::string_view names, std::string_view parameters) {
   return {names, parameters, kCut, Effect::Views, [](Call c, size_t index, Var updated) {
             Vars pieces = kCut(c);
-            std::ranges::transform(pieces, pieces.begin(), [&](Var piece) { return cast(piece, updated.dtype()); });
+            std::ranges::transform(pieces, pieces.begin(),
+                                   [&](Var piece) { return cast(piece, updated.dtype()); });
             pieces.at(index) = updated;
             return kJoin(pieces, c.axis("dim", 0));
           }};
@@ -100,9 +107,14 @@ Lowered repeat_interleave(Call c) {
     return flatten(tile(unsqueeze(x, axis + 1), repeats), axis, axis + 1);
   }
   // An output comes from the first entry whose running count passes its position.
-  const Var ends = c.builder().op("cumsum", {{"x", cast(counts, DType::I64)}, {"axis", 0}, {"exclusive", false}, {"reverse", false}});
-  const Var positions = arange(c.builder(), c.has("output_size") ? c.arg("output_size").dim() : Dim(select(ends, 0, -1)));
-  return gather(x, axis, reduce("reduce_sum", cast(at_most(ends, unsqueeze(positions, 1)), DType::I64), {1}, false));
+  const Var ends = c.builder().op(
+      "cumsum",
+      {{"x", cast(counts, DType::I64)}, {"axis", 0}, {"exclusive", false}, {"reverse", false}});
+  const Var positions = arange(
+      c.builder(), c.has("output_size") ? c.arg("output_size").dim() : Dim(select(ends, 0, -1)));
+  return gather(
+      x, axis,
+      reduce("reduce_sum", cast(at_most(ends, unsqueeze(positions, 1)), DType::I64), {1}, false));
 }
 
 Var rolled(Var x, int64_t shift, int64_t axis) {
@@ -114,7 +126,8 @@ Var rolled(Var x, int64_t shift, int64_t axis) {
 Lowered roll(Call c) {
   const Ints shifts = c.integers("shifts");
   const Ints axes = c.integers("dims");
-  require(shifts.size() == std::max<size_t>(axes.size(), 1), "`shifts` and `dims` differ in length");
+  require(shifts.size() == std::max<size_t>(axes.size(), 1),
+          "`shifts` and `dims` differ in length");
   Var x = c.x();
   for (size_t i = 0; i < axes.size(); ++i) {
     x = rolled(x, shifts[i], axes[i]);
@@ -144,7 +157,8 @@ Lowered meshgrid(Call c) {
   Vars results;
   for (int axis = 0; axis < rank; ++axis) {
     const Var filled = expand(along(lines[axis], axis, rank), grid);
-    results.push_back(c.text("indexing", "ij") == "xy" && rank > 1 ? swap_axes(filled, 0, 1) : filled);
+    results.push_back(c.text("indexing", "ij") == "xy" && rank > 1 ? swap_axes(filled, 0, 1)
+                                                                   : filled);
   }
   return results;
 }
@@ -152,7 +166,8 @@ Lowered meshgrid(Call c) {
 /// Splits the last three axes into `parts`, orders those, and merges them into `merged`.
 Var rearranged(Var x, const Dims& parts, const Ints& order, const Dims& merged) {
   const Dims batch = part(sizes(x), 0, std::max(x.rank() - 3, 0));
-  return reshape(transpose(reshape(x, joined({product(batch)}, parts)), order), joined(batch, merged));
+  return reshape(transpose(reshape(x, joined({product(batch)}, parts)), order),
+                 joined(batch, merged));
 }
 
 Lowered pixel_shuffle(Call c) {
@@ -162,7 +177,8 @@ Lowered pixel_shuffle(Call c) {
     return c.builder().op("pixel_shuffle", {{"x", x}, {"upscale_factor", factor}});
   }
   const Dim channels = size(x, -3) / (factor * factor);
-  return rearranged(x, {channels, factor, factor, size(x, -2), size(x, -1)}, {0, 1, 4, 2, 5, 3}, {channels, size(x, -2) * factor, size(x, -1) * factor});
+  return rearranged(x, {channels, factor, factor, size(x, -2), size(x, -1)}, {0, 1, 4, 2, 5, 3},
+                    {channels, size(x, -2) * factor, size(x, -1) * factor});
 }
 
 Lowered pixel_unshuffle(Call c) {
@@ -170,21 +186,28 @@ Lowered pixel_unshuffle(Call c) {
   const int64_t factor = c.per_axis("downscale_factor", 1, 1, {})[0];
   const Dim height = size(x, -2) / factor;
   const Dim width = size(x, -1) / factor;
-  return rearranged(x, {size(x, -3), height, factor, width, factor}, {0, 1, 3, 5, 2, 4}, {size(x, -3) * factor * factor, height, width});
+  return rearranged(x, {size(x, -3), height, factor, width, factor}, {0, 1, 3, 5, 2, 4},
+                    {size(x, -3) * factor * factor, height, width});
 }
 
 Lowered channel_shuffle(Call c) {
   const Dims all = sizes(c.x());
   const int64_t groups = c.integer("groups");
-  return reshape(swap_axes(reshape(c.x(), {size(c.x(), 0), groups, size(c.x(), 1) / groups, product(all, 2)}), 1, 2), all);
+  return reshape(
+      swap_axes(reshape(c.x(), {size(c.x(), 0), groups, size(c.x(), 1) / groups, product(all, 2)}),
+                1, 2),
+      all);
 }
 
 }  // namespace
 
 Family joining_ops() {
   return {
-      {"cat concat concatenate", "tensors dim", [](Call c) { return concatenated(c.values("tensors"), c.integer("dim", 0)); }, Effect::Moves},
-      {"stack", "tensors dim", [](Call c) { return stack(c.values("tensors"), c.integer("dim", 0)); }, Effect::Moves},
+      {"cat concat concatenate", "tensors dim",
+       [](Call c) { return concatenated(c.values("tensors"), c.integer("dim", 0)); },
+       Effect::Moves},
+      {"stack", "tensors dim",
+       [](Call c) { return stack(c.values("tensors"), c.integer("dim", 0)); }, Effect::Moves},
       stacking("hstack", 1, 1),
       stacking("vstack", 2, 0),
       cutting<split>("split split_with_sizes unsafe_split", "self split_size dim | split_sizes"),
@@ -193,14 +216,18 @@ Family joining_ops() {
       cutting<unbind, stack>("unbind", "self dim"),
       {"broadcast_tensors", "tensors", broadcast_all, Effect::Moves},
       {"channel_shuffle", "self groups", channel_shuffle, Effect::Moves},
-      {"flip", "self dims", [](Call c) { return c.integers("dims").empty() ? c.x() : reverse(c.x(), c.axes("dims")); }, Effect::Moves},
+      {"flip", "self dims",
+       [](Call c) { return c.integers("dims").empty() ? c.x() : reverse(c.x(), c.axes("dims")); },
+       Effect::Moves},
       {"fliplr", "self", [](Call c) { return reverse(c.x(), {1}); }, Effect::Moves},
       {"flipud", "self", [](Call c) { return reverse(c.x(), {0}); }, Effect::Moves},
       {"meshgrid", "tensors indexing", meshgrid, Effect::Moves},
       {"pixel_shuffle", "self upscale_factor", pixel_shuffle, Effect::Moves},
       {"pixel_unshuffle", "self downscale_factor", pixel_unshuffle, Effect::Moves},
-      {"repeat", "self repeats", [](Call c) { return tile(c.x(), c.dim_list("repeats")); }, Effect::Moves},
-      {"repeat_interleave", "repeats output_size | self repeats dim output_size", repeat_interleave, Effect::Moves},
+      {"repeat", "self repeats", [](Call c) { return tile(c.x(), c.dim_list("repeats")); },
+       Effect::Moves},
+      {"repeat_interleave", "repeats output_size | self repeats dim output_size", repeat_interleave,
+       Effect::Moves},
       {"roll", "self shifts dims", roll, Effect::Moves},
       {"tile", "self dims", [](Call c) { return tile(c.x(), c.dim_list("dims")); }, Effect::Moves},
   };

@@ -9,7 +9,8 @@ namespace {
 
 bool is_weight(Var x) {
   return x.constant() || x.builder().producer(x, "constexpr_blockwise_shift_scale") != nullptr ||
-         x.builder().producer(x, "constexpr_affine_dequantize") != nullptr || x.builder().producer(x, "constexpr_lut_to_dense") != nullptr;
+         x.builder().producer(x, "constexpr_affine_dequantize") != nullptr ||
+         x.builder().producer(x, "constexpr_lut_to_dense") != nullptr;
 }
 
 /// The matrix whose transpose `x` is, if it was made that way.
@@ -19,7 +20,8 @@ std::optional<Var> before_transposing(Var x) {
     return std::nullopt;
   }
   const Ints order = x.builder().function().constant(*op, "perm")->to_ints();
-  const bool swaps_last_two = order.back() == x.rank() - 2 && std::is_sorted(order.begin(), order.end() - 1);
+  const bool swaps_last_two =
+      order.back() == x.rank() - 2 && std::is_sorted(order.begin(), order.end() - 1);
   return swaps_last_two ? std::optional(x.builder()[*op->input("x")]) : std::nullopt;
 }
 
@@ -27,7 +29,8 @@ Var linear_op(Var x, Var weight, std::optional<Var> bias) {
   // MIL's linear takes ranks 1 to 3, and the Neural Engine a matrix.
   if (x.rank() > 3 || x.rank() == 1) {
     const Dims batch = part(sizes(x), 0, x.rank() - 1);
-    return reshape(linear_op(reshape(x, {product(batch), size(x, -1)}), weight, bias), joined(batch, {size(weight, 0)}));
+    return reshape(linear_op(reshape(x, {product(batch), size(x, -1)}), weight, bias),
+                   joined(batch, {size(weight, 0)}));
   }
   const Var offsets = bias ? *bias : full(x.builder(), {size(weight, 0)}, x.dtype(), 0);
   return x.builder().op("linear", {{"x", x}, {"weight", weight}, {"bias", offsets}});
@@ -53,7 +56,9 @@ Lowered tensordot(Call c) {
   Labels second = iota(c.x().rank(), c.x().rank() + c.value("other").rank());
   const Ints first_axes = c.integers("dims_self");
   const Ints second_axes = c.integers("dims_other");
-  require(first_axes.size() == second_axes.size() && first_axes.size() <= std::min(first.size(), second.size()), "the lists of axes do not match");
+  require(first_axes.size() == second_axes.size() &&
+              first_axes.size() <= std::min(first.size(), second.size()),
+          "the lists of axes do not match");
   Labels kept = iota(0, std::ssize(first) + std::ssize(second));
   for (size_t i = 0; i < first_axes.size(); ++i) {
     int64_t& label = second[axis_in(second_axes[i], static_cast<int>(second.size()))];
@@ -65,7 +70,8 @@ Lowered tensordot(Call c) {
 }
 
 Lowered bilinear(Call c) {
-  return einsum("...i,oij,...j->...o", {c.x(), c.value("weight"), c.value("input2")}) + c.value("bias", 0);
+  return einsum("...i,oij,...j->...o", {c.x(), c.value("weight"), c.value("input2")}) +
+         c.value("bias", 0);
 }
 
 Var distance(Var difference, double order) {
@@ -95,12 +101,16 @@ Lowered pair_distances(Call c) {
 Lowered cosine_similarity(Call c) {
   const Dims common = broadcast(sizes(c.x()), sizes(c.value("x2")));
   const Ints axes = common.empty() ? Ints() : Ints{c.integer("dim", 1)};
-  const auto unit = [&](Var x) { return x / maximum(reduce("reduce_l2_norm", abs(expand(x, common)), axes), c.real("eps", 1e-8)); };
+  const auto unit = [&](Var x) {
+    return x / maximum(reduce("reduce_l2_norm", abs(expand(x, common)), axes), c.real("eps", 1e-8));
+  };
   return reduce("reduce_sum", unit(c.x()) * unit(c.value("x2")), axes, false);
 }
 
 AtenOp product_with(std::string_view names, std::string_view parameters) {
-  return {names, parameters, [parameters](Call c) { return matmul(c.x(), c.value(parameters.substr(parameters.find(' ') + 1))); }};
+  return {names, parameters, [parameters](Call c) {
+            return matmul(c.x(), c.value(parameters.substr(parameters.find(' ') + 1)));
+          }};
 }
 
 }  // namespace
@@ -108,24 +118,32 @@ AtenOp product_with(std::string_view names, std::string_view parameters) {
 Var matmul(Var a, Var b, bool transposes_b) {
   require(a.rank() > 0 && b.rank() > 0, "a matrix product needs a rank of 1 or more");
   if (a.rank() == 1 || b.rank() == 1) {
-    return a.rank() == 1 ? squeeze(matmul(unsqueeze(a, 0), b, transposes_b), b.rank() == 1 ? -1 : -2) : squeeze(matmul(a, unsqueeze(b, 0), true), -1);
+    return a.rank() == 1
+               ? squeeze(matmul(unsqueeze(a, 0), b, transposes_b), b.rank() == 1 ? -1 : -2)
+               : squeeze(matmul(a, unsqueeze(b, 0), true), -1);
   }
   if (size(a, -1).is(0)) {
     const Dims batch = broadcast(part(sizes(a), 0, a.rank() - 2), part(sizes(b), 0, b.rank() - 2));
-    return full(a.builder(), joined(batch, {size(a, -2), size(b, transposes_b ? -2 : -1)}), a.dtype(), 0);
+    return full(a.builder(), joined(batch, {size(a, -2), size(b, transposes_b ? -2 : -1)}),
+                a.dtype(), 0);
   }
   if (const std::optional<Var> untransposed = before_transposing(b)) {
     return matmul(a, *untransposed, !transposes_b);
   }
-  if (is_float(a.dtype()) && b.rank() == 2 && (transposes_b ? is_weight(b) : b.constant().has_value())) {
+  if (is_float(a.dtype()) && b.rank() == 2 &&
+      (transposes_b ? is_weight(b) : b.constant().has_value())) {
     return linear_op(a, transposes_b ? b : swap_axes(b, 0, 1), std::nullopt);
   }
   const int rank = std::max(a.rank(), b.rank());
-  return a.builder().op("matmul", {{"x", with_rank(a, rank)}, {"y", with_rank(b, rank)}, {"transpose_x", false}, {"transpose_y", transposes_b}});
+  return a.builder().op("matmul", {{"x", with_rank(a, rank)},
+                                   {"y", with_rank(b, rank)},
+                                   {"transpose_x", false},
+                                   {"transpose_y", transposes_b}});
 }
 
 Var linear(Var x, Var weight, std::optional<Var> bias) {
-  const bool is_plain = is_float(x.dtype()) && weight.rank() == 2 && is_weight(weight) && !size(x, -1).is(0);
+  const bool is_plain =
+      is_float(x.dtype()) && weight.rank() == 2 && is_weight(weight) && !size(x, -1).is(0);
   if (is_plain && (!bias || (bias->constant() && bias->shape() == Shape{weight.shape()[0]}))) {
     return linear_op(x, weight, bias);
   }
@@ -134,15 +152,26 @@ Var linear(Var x, Var weight, std::optional<Var> bias) {
 
 Family linear_ops() {
   return {
-      {"addbmm", "self batch1 batch2 beta alpha", [](Call c) { return blended(c, reduce("reduce_sum", matmul(c.value("batch1"), c.value("batch2")), {0}, false)); }},
+      {"addbmm", "self batch1 batch2 beta alpha",
+       [](Call c) {
+         return blended(
+             c, reduce("reduce_sum", matmul(c.value("batch1"), c.value("batch2")), {0}, false));
+       }},
       {"addmm", "self mat1 mat2 beta alpha", addmm},
-      {"addmv", "self mat vec beta alpha", [](Call c) { return blended(c, matmul(c.value("mat"), c.value("vec"))); }},
-      {"baddbmm", "self batch1 batch2 beta alpha", [](Call c) { return blended(c, matmul(c.value("batch1"), c.value("batch2"))); }},
+      {"addmv", "self mat vec beta alpha",
+       [](Call c) { return blended(c, matmul(c.value("mat"), c.value("vec"))); }},
+      {"baddbmm", "self batch1 batch2 beta alpha",
+       [](Call c) { return blended(c, matmul(c.value("batch1"), c.value("batch2"))); }},
       {"bilinear", "input1 input2 weight bias", bilinear},
-      {"cdist _cdist_forward", "x1 x2 p compute_mode", [](Call c) { return distance(unsqueeze(c.x(), -2) - unsqueeze(c.value("x2"), -3), c.real("p", 2)); }},
+      {"cdist _cdist_forward", "x1 x2 p compute_mode",
+       [](Call c) {
+         return distance(unsqueeze(c.x(), -2) - unsqueeze(c.value("x2"), -3), c.real("p", 2));
+       }},
       {"cosine_similarity", "x1 x2 dim eps", cosine_similarity},
-      {"einsum", "equation tensors path", [](Call c) { return einsum(c.text("equation"), c.values("tensors")); }},
-      {"linear", "input weight bias", [](Call c) { return linear(c.x(), c.value("weight"), c.optional_value("bias")); }},
+      {"einsum", "equation tensors path",
+       [](Call c) { return einsum(c.text("equation"), c.values("tensors")); }},
+      {"linear", "input weight bias",
+       [](Call c) { return linear(c.x(), c.value("weight"), c.optional_value("bias")); }},
       {"outer ger", "self vec2", [](Call c) { return unsqueeze(c.x(), 1) * c.value("vec2"); }},
       {"pdist _pdist_forward", "self p", pair_distances},
       {"tensordot", "self other dims_self dims_other", tensordot},

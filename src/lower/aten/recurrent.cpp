@@ -20,13 +20,18 @@ Var gate(Var gates, int index, const State& state) {
   return narrow(gates, -1, width * index, width);
 }
 
-Var sigmoid(Var x) { return unary("sigmoid", x); }
-Var tanh(Var x) { return unary("tanh", x); }
+Var sigmoid(Var x) {
+  return unary("sigmoid", x);
+}
+Var tanh(Var x) {
+  return unary("tanh", x);
+}
 
 State lstm_cell(Var from_input, Var from_hidden, const State& state) {
   require(state.size() == 2, "`hx` must hold two tensors");
   const Var gates = from_input + from_hidden;
-  const Var cell = sigmoid(gate(gates, 1, state)) * state[1] + sigmoid(gate(gates, 0, state)) * tanh(gate(gates, 2, state));
+  const Var cell = sigmoid(gate(gates, 1, state)) * state[1] +
+                   sigmoid(gate(gates, 0, state)) * tanh(gate(gates, 2, state));
   return {sigmoid(gate(gates, 3, state)) * tanh(cell), cell};
 }
 
@@ -37,22 +42,31 @@ State gru_cell(Var from_input, Var from_hidden, const State& state) {
   return {candidate + update * (state[0] - candidate)};
 }
 
-State tanh_cell(Var from_input, Var from_hidden, const State& /*state*/) { return {tanh(from_input + from_hidden)}; }
-State relu_cell(Var from_input, Var from_hidden, const State& /*state*/) { return {unary("relu", from_input + from_hidden)}; }
+State tanh_cell(Var from_input, Var from_hidden, const State& /*state*/) {
+  return {tanh(from_input + from_hidden)};
+}
+State relu_cell(Var from_input, Var from_hidden, const State& /*state*/) {
+  return {unary("relu", from_input + from_hidden)};
+}
 
-State initial_state(Call c) { return c.arg("hx").kind == Arg::Kind::List ? c.values("hx") : State{c.value("hx")}; }
+State initial_state(Call c) {
+  return c.arg("hx").kind == Arg::Kind::List ? c.values("hx") : State{c.value("hx")};
+}
 
 /// Runs one direction of one layer over `x`, which is [steps, batch, features]. `weights` are for
 /// the input and the state, then their biases if there are any, then a projection if there is one.
 Var run_direction(Cell cell, Var x, const Vars& weights, bool is_backward, State& state) {
   const bool has_biases = weights.size() >= 4;
-  const auto bias = [&](size_t index) { return has_biases ? std::optional(weights[index]) : std::nullopt; };
+  const auto bias = [&](size_t index) {
+    return has_biases ? std::optional(weights[index]) : std::nullopt;
+  };
   const Var from_inputs = linear(x, weights[0], bias(2));
   const int64_t steps = size(x, 0).known();
   require(steps <= kMaxSteps, "{} steps are too many to unroll", steps);
   Vars outputs;
   for (int64_t i = 0; i < steps; ++i) {
-    state = cell(select(from_inputs, 0, is_backward ? steps - 1 - i : i), linear(state[0], weights[1], bias(3)), state);
+    state = cell(select(from_inputs, 0, is_backward ? steps - 1 - i : i),
+                 linear(state[0], weights[1], bias(3)), state);
     state[0] = weights.size() % 2 == 1 ? linear(state[0], weights.back(), std::nullopt) : state[0];
     outputs.push_back(state[0]);
   }
@@ -63,7 +77,8 @@ Var run_direction(Cell cell, Var x, const Vars& weights, bool is_backward, State
 }
 
 Vars run_layers(Call c, Cell cell) {
-  require(!c.flag("train") || c.real("dropout", 0) == 0, "it has dropout; call eval() before exporting");
+  require(!c.flag("train") || c.real("dropout", 0) == 0,
+          "it has dropout; call eval() before exporting");
   const int64_t directions = c.flag("bidirectional") ? 2 : 1;
   const int64_t count = c.per_axis("num_layers", 1, 1, {})[0] * directions;
   const Vars weights = c.values("params");
@@ -76,7 +91,9 @@ Vars run_layers(Call c, Cell cell) {
   for (int64_t i = 0; i < count; ++i) {
     State state = initial;
     std::ranges::transform(state, state.begin(), [&](Var all) { return select(all, 0, i); });
-    outputs.push_back(run_direction(cell, x, {weights.begin() + i * each, weights.begin() + (i + 1) * each}, i % directions == 1, state));
+    outputs.push_back(run_direction(cell, x,
+                                    {weights.begin() + i * each, weights.begin() + (i + 1) * each},
+                                    i % directions == 1, state));
     for (size_t k = 0; k < state.size(); ++k) {
       finals[k].push_back(state[k]);
     }
@@ -90,13 +107,15 @@ Vars run_layers(Call c, Cell cell) {
 }
 
 AtenOp layers(std::string_view name, Cell cell) {
-  return {name, "input hx params has_biases num_layers dropout train bidirectional batch_first", [cell](Call c) { return run_layers(c, cell); }};
+  return {name, "input hx params has_biases num_layers dropout train bidirectional batch_first",
+          [cell](Call c) { return run_layers(c, cell); }};
 }
 
 AtenOp one_step(std::string_view name, Cell cell) {
   return {name, "input hx w_ih w_hh b_ih b_hh", [cell](Call c) {
             const State state = initial_state(c);
-            return cell(linear(c.x(), c.value("w_ih"), c.optional_value("b_ih")), linear(state[0], c.value("w_hh"), c.optional_value("b_hh")), state);
+            return cell(linear(c.x(), c.value("w_ih"), c.optional_value("b_ih")),
+                        linear(state[0], c.value("w_hh"), c.optional_value("b_hh")), state);
           }};
 }
 
@@ -104,10 +123,14 @@ AtenOp one_step(std::string_view name, Cell cell) {
 
 Family recurrent_ops() {
   return {
-      layers("gru", gru_cell),          layers("lstm", lstm_cell),
-      layers("rnn_relu", relu_cell),    layers("rnn_tanh", tanh_cell),
-      one_step("gru_cell", gru_cell),   one_step("lstm_cell", lstm_cell),
-      one_step("rnn_relu_cell", relu_cell), one_step("rnn_tanh_cell", tanh_cell),
+      layers("gru", gru_cell),
+      layers("lstm", lstm_cell),
+      layers("rnn_relu", relu_cell),
+      layers("rnn_tanh", tanh_cell),
+      one_step("gru_cell", gru_cell),
+      one_step("lstm_cell", lstm_cell),
+      one_step("rnn_relu_cell", relu_cell),
+      one_step("rnn_tanh_cell", tanh_cell),
   };
 }
 

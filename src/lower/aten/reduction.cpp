@@ -6,7 +6,9 @@
 namespace aneroid::lower {
 namespace {
 
-Var numeric(Var x) { return x.dtype() == DType::Bool ? cast(x, DType::I64) : x; }
+Var numeric(Var x) {
+  return x.dtype() == DType::Bool ? cast(x, DType::I64) : x;
+}
 
 /// `x`, reduced with its axes kept, in the shape that the call asks for.
 Var finished(Call c, Var x, const Ints& axes) {
@@ -38,11 +40,14 @@ Var count_over(Call c, const Ints& axes) {
 Var place_of_extreme(Call c, std::string_view type) {
   const Var x = numeric(c.self());
   const bool is_flat = !c.has("dim") || x.rank() == 0;
-  const Var place = c.builder().op(type, {{"x", is_flat ? flatten(x) : x}, {"axis", is_flat ? 0 : c.axis("dim")}, {"keep_dims", is_flat || c.flag("keepdim")}});
+  const Var place = c.builder().op(type, {{"x", is_flat ? flatten(x) : x},
+                                          {"axis", is_flat ? 0 : c.axis("dim")},
+                                          {"keep_dims", is_flat || c.flag("keepdim")}});
   return is_flat ? reshape(place, Dims(c.flag("keepdim") ? x.rank() : 0, 1)) : place;
 }
 
-AtenOp extreme(std::string_view name, std::string_view of_two, std::string_view value, std::string_view place) {
+AtenOp extreme(std::string_view name, std::string_view of_two, std::string_view value,
+               std::string_view place) {
   return {name, "self | self other | self dim keepdim", [=](Call c) -> Lowered {
             if (c.has("other")) {
               return binary(of_two, numeric(c.x()), numeric(c.value("other")));
@@ -68,10 +73,12 @@ AtenOp spread(std::string_view names, bool takes_root) {
             const Var x = c.x();
             const Ints axes = c.axes("dim");
             // ExecuTorch passes `unbiased` in the place of `correction`, which it equals.
-            const double correction = c.has("unbiased") ? c.real("unbiased") : c.real("correction", 1);
+            const double correction =
+                c.has("unbiased") ? c.real("unbiased") : c.real("correction", 1);
             const Var count = count_over(c, axes);
             const Var centred = x - reduce("reduce_mean", x, axes);
-            const Var variance = reduced(c, "reduce_mean", centred * centred) * (count / maximum(count - correction, 0));
+            const Var variance = reduced(c, "reduce_mean", centred * centred) *
+                                 (count / maximum(count - correction, 0));
             return Vars{takes_root ? sqrt(variance) : variance, reduced(c, "reduce_mean", x)};
           }};
 }
@@ -110,7 +117,9 @@ Lowered running_sum(Call c) {
   if (c.x().rank() == 0) {
     return c.x();
   }
-  return c.builder().op("cumsum", {{"x", numeric(c.x())}, {"axis", c.axis("dim")}, {"exclusive", false}, {"reverse", false}});
+  return c.builder().op(
+      "cumsum",
+      {{"x", numeric(c.x())}, {"axis", c.axis("dim")}, {"exclusive", false}, {"reverse", false}});
 }
 
 /// Multiplies each element by the one 1, 2, 4, ... places before it.
@@ -129,7 +138,10 @@ Vars top(Call c, const Dim& count, int axis, bool ascending) {
     const Var none = x.rank() == 0 ? x : narrow(x, axis, 0, count);
     return {none, full(c.builder(), sizes(none), DType::I64, 0)};
   }
-  return c.builder().results("topk", {{"x", x}, {"k", cast(count.var(c.builder()), DType::I32)}, {"axis", axis}, {"ascending", ascending}});
+  return c.builder().results("topk", {{"x", x},
+                                      {"k", cast(count.var(c.builder()), DType::I32)},
+                                      {"axis", axis},
+                                      {"ascending", ascending}});
 }
 
 Vars sorted(Call c) {
@@ -154,25 +166,38 @@ Family reduction_ops() {
   return {
       {"amax", kPlain, [](Call c) { return reduced(c, "reduce_max", c.x()); }},
       {"amin", kPlain, [](Call c) { return reduced(c, "reduce_min", c.x()); }},
-      {"aminmax", kPlain, [](Call c) { return Vars{reduced(c, "reduce_min", c.x()), reduced(c, "reduce_max", c.x())}; }},
+      {"aminmax", kPlain,
+       [](Call c) {
+         return Vars{reduced(c, "reduce_min", c.x()), reduced(c, "reduce_max", c.x())};
+       }},
       {"argmax", kPlain, [](Call c) { return place_of_extreme(c, "reduce_argmax"); }},
       {"argmin", kPlain, [](Call c) { return place_of_extreme(c, "reduce_argmin"); }},
-      {"argsort", "self dim descending | self stable dim descending", [](Call c) { return sorted(c)[1]; }},
-      {"count_nonzero", "self dim", [](Call c) { return reduced(c, "reduce_sum", c.operand("self", DType::Bool), 0); }},
+      {"argsort", "self dim descending | self stable dim descending",
+       [](Call c) { return sorted(c)[1]; }},
+      {"count_nonzero", "self dim",
+       [](Call c) { return reduced(c, "reduce_sum", c.operand("self", DType::Bool), 0); }},
       {"cumprod", "self dim dtype", running_product},
       {"cumsum", "self dim dtype", running_sum},
       {"kthvalue", "self k dim keepdim", kth_value},
       {"linalg_norm", "self ord dim keepdim dtype", general_norm},
-      {"linalg_vector_norm", "self ord dim keepdim dtype", [](Call c) { return norm(c, c.real("ord", 2)); }},
+      {"linalg_vector_norm", "self ord dim keepdim dtype",
+       [](Call c) { return norm(c, c.real("ord", 2)); }},
       {"logsumexp special_logsumexp", kPlain, log_sum_exp},
       {"mean", kTyped, [](Call c) { return reduced(c, "reduce_mean", c.x()); }},
-      {"nansum", kTyped, [](Call c) { return reduced(c, "reduce_sum", where(is_nan(numeric(c.x())), 0.0, numeric(c.x())), 0); }},
+      {"nansum", kTyped,
+       [](Call c) {
+         return reduced(c, "reduce_sum", where(is_nan(numeric(c.x())), 0.0, numeric(c.x())), 0);
+       }},
       {"norm", "self p dim keepdim", [](Call c) { return norm(c, c.real("p", 2)); }},
       {"prod", kTyped, [](Call c) { return reduced(c, "reduce_prod", c.x(), 1); }},
       {"sort", "self dim descending | self stable dim descending", sorted},
       {"sum", kTyped, [](Call c) { return reduced(c, "reduce_sum", c.x(), 0); }},
-      {"topk", "self k dim largest sorted", [](Call c) { return top(c, c.arg("k").dim(), c.axis("dim", -1), !c.flag("largest", true)); }},
-      {"trace", "self", [](Call c) { return reduce("reduce_sum", diagonal(numeric(c.x()), 0, 0, 1), {0}, false); }},
+      {"topk", "self k dim largest sorted",
+       [](Call c) {
+         return top(c, c.arg("k").dim(), c.axis("dim", -1), !c.flag("largest", true));
+       }},
+      {"trace", "self",
+       [](Call c) { return reduce("reduce_sum", diagonal(numeric(c.x()), 0, 0, 1), {0}, false); }},
       extreme("max", "maximum", "reduce_max", "reduce_argmax"),
       extreme("min", "minimum", "reduce_min", "reduce_argmin"),
       logical("all", "reduce_min", 1),

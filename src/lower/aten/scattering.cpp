@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <utility>
 #include <cmath>
 #include <map>
+#include <utility>
 
 #include "lower/aten/advanced_index.h"
 #include "lower/aten/families.h"
@@ -9,14 +9,18 @@
 namespace aneroid::lower {
 namespace {
 
-Var scattered(std::string_view type, Var x, int axis, Var indices, Var updates, std::string_view mode) {
+Var scattered(std::string_view type, Var x, int axis, Var indices, Var updates,
+              std::string_view mode) {
   if (element_count(updates.shape()) == 0) {
     return x;
   }
   if (x.dtype() == DType::Bool) {
-    return cast(scattered(type, cast(x, DType::I64), axis, indices, cast(updates, DType::I64), mode), DType::Bool);
+    return cast(
+        scattered(type, cast(x, DType::I64), axis, indices, cast(updates, DType::I64), mode),
+        DType::Bool);
   }
-  std::vector<Given> arguments = {{"data", x}, {"indices", indices}, {"updates", updates}, {"axis", axis}, {"mode", mode}};
+  std::vector<Given> arguments = {
+      {"data", x}, {"indices", indices}, {"updates", updates}, {"axis", axis}, {"mode", mode}};
   if (x.builder().function().opset() >= Opset::Ios17) {
     arguments.emplace_back("validate_indices", false);
   }
@@ -36,7 +40,8 @@ Lowered index_put(Call c) {
   const Var values = c.value("values");
   const bool accumulates = c.flag("accumulate");
   // One value under one mask needs no list of places, whose length only a run would know.
-  if (indices.size() == 1 && indices[0].dtype == DType::Bool && element_count(values.shape()) == 1 && !accumulates) {
+  if (indices.size() == 1 && indices[0].dtype == DType::Bool &&
+      element_count(values.shape()) == 1 && !accumulates) {
     Var mask = c.stored(indices[0]);
     while (mask.rank() < c.x().rank()) {
       mask = unsqueeze(mask, -1);
@@ -49,7 +54,8 @@ Lowered index_put(Call c) {
   Dims flat = sizes(picked.merged());
   flat[picked.axis()] = size(rows, 0);
   const Var updates = reshape(expand(at_most_rank(values, wanted.size()), wanted), flat);
-  return picked.restored(scattered("scatter", picked.merged(), picked.axis(), rows, updates, accumulates ? "add" : "update"));
+  return picked.restored(scattered("scatter", picked.merged(), picked.axis(), rows, updates,
+                                   accumulates ? "add" : "update"));
 }
 
 /// Writes whole entries along an axis.
@@ -73,22 +79,30 @@ Var written_elements(Call c, Var target, Var source, std::string_view mode) {
   Var updates = source.rank() == 0 ? expand(source, sizes(indices)) : source;
   Var corner = positions_of(x);
   for (int other = 0; other < x.rank(); ++other) {
-    updates = updates.shape().at(other) == kUnknown ? updates : narrow(updates, other, 0, size(indices, other));
-    corner = other == axis || x.shape()[other] == kUnknown ? corner : narrow(corner, other, 0, size(indices, other));
+    updates = updates.shape().at(other) == kUnknown
+                  ? updates
+                  : narrow(updates, other, 0, size(indices, other));
+    corner = other == axis || x.shape()[other] == kUnknown
+                 ? corner
+                 : narrow(corner, other, 0, size(indices, other));
   }
-  const Var result = corner.shape() == x.shape() ? scattered("scatter_along_axis", x, axis, indices, updates, mode)
-                                                 : scatter_flat(x, gather_along(corner, axis, indices), updates, mode);
+  const Var result = corner.shape() == x.shape()
+                         ? scattered("scatter_along_axis", x, axis, indices, updates, mode)
+                         : scatter_flat(x, gather_along(corner, axis, indices), updates, mode);
   return reshape(result, sizes(target));
 }
 
 std::string_view mode_for(const std::string& reduction) {
-  static const std::map<std::string, std::string_view> modes = {{"", "update"}, {"add", "add"}, {"sum", "add"}, {"mean", "add"}, {"multiply", "mul"}, {"prod", "mul"}, {"amax", "max"}, {"amin", "min"}};
+  static const std::map<std::string, std::string_view> modes = {
+      {"", "update"},      {"add", "add"},  {"sum", "add"},  {"mean", "add"},
+      {"multiply", "mul"}, {"prod", "mul"}, {"amax", "max"}, {"amin", "min"}};
   require(modes.contains(reduction), "there is no reduction `{}`", reduction);
   return modes.at(reduction);
 }
 
 Lowered scatter(Call c) {
-  return written_elements(c, c.x(), c.value(c.has("src") ? "src" : "value"), mode_for(c.text("reduce", "")));
+  return written_elements(c, c.x(), c.value(c.has("src") ? "src" : "value"),
+                          mode_for(c.text("reduce", "")));
 }
 
 Lowered scatter_reduce(Call c) {
@@ -98,7 +112,8 @@ Lowered scatter_reduce(Call c) {
   if (!keeps_self) {
     // Any one of the updates is neutral for the largest and the smallest.
     const bool is_extreme = mode == "max" || mode == "min";
-    x = written_elements(c, x, is_extreme ? c.value("src") : c.number(mode == "mul" ? 1 : 0), "update");
+    x = written_elements(c, x, is_extreme ? c.value("src") : c.number(mode == "mul" ? 1 : 0),
+                         "update");
   }
   const Var combined = written_elements(c, x, c.value("src"), mode);
   if (c.text("reduce") != "mean") {
@@ -116,25 +131,36 @@ Lowered masked_scatter(Call c) {
   if (element_count(c.value("source").shape()) == 0) {
     return reshape(x, common);
   }
-  const Var taken = c.builder().op("cumsum", {{"x", cast(mask, DType::I64)}, {"axis", 0}, {"exclusive", false}, {"reverse", false}});
-  return reshape(where(mask, gather(flatten(c.value("source")), 0, maximum(taken - 1, 0)), x), common);
+  const Var taken = c.builder().op(
+      "cumsum",
+      {{"x", cast(mask, DType::I64)}, {"axis", 0}, {"exclusive", false}, {"reverse", false}});
+  return reshape(where(mask, gather(flatten(c.value("source")), 0, maximum(taken - 1, 0)), x),
+                 common);
 }
 
 }  // namespace
 
 Var scatter_flat(Var x, Var positions, Var updates, std::string_view mode) {
-  return reshape(scattered("scatter", flatten(x), 0, flatten(positions), flatten(updates), mode), sizes(x));
+  return reshape(scattered("scatter", flatten(x), 0, flatten(positions), flatten(updates), mode),
+                 sizes(x));
 }
 
 Family scattering_ops() {
   return {
-      {"index_add", "self dim index source alpha", [](Call c) { return written_rows(c, c.has("alpha") ? c.value("source") * c.value("alpha") : c.value("source"), "add"); }},
-      {"index_copy", "self dim index source", [](Call c) { return written_rows(c, c.value("source"), "update"); }, Effect::Moves},
-      {"index_fill", "self dim index value", [](Call c) { return written_rows(c, c.value("value"), "update"); }, Effect::Moves},
+      {"index_add", "self dim index source alpha",
+       [](Call c) {
+         return written_rows(
+             c, c.has("alpha") ? c.value("source") * c.value("alpha") : c.value("source"), "add");
+       }},
+      {"index_copy", "self dim index source",
+       [](Call c) { return written_rows(c, c.value("source"), "update"); }, Effect::Moves},
+      {"index_fill", "self dim index value",
+       [](Call c) { return written_rows(c, c.value("value"), "update"); }, Effect::Moves},
       {"index_put _unsafe_index_put", "self indices values accumulate", index_put},
       {"masked_scatter", "self mask source", masked_scatter, Effect::Moves},
       {"scatter", "self dim index src | self dim index value reduce", scatter},
-      {"scatter_add", "self dim index src", [](Call c) { return written_elements(c, c.x(), c.value("src"), "add"); }},
+      {"scatter_add", "self dim index src",
+       [](Call c) { return written_elements(c, c.x(), c.value("src"), "add"); }},
       {"scatter_reduce", "self dim index src reduce include_self", scatter_reduce},
   };
 }

@@ -18,16 +18,21 @@ AtenOp formula(std::string_view names, Var (*compute)(Var)) {
 
 /// An op that leaves integers as they are.
 AtenOp rounding(std::string_view names, Var (*compute)(Var)) {
-  return {names, "self", [compute](Call c) { return is_float(c.dtype()) ? compute(c.x()) : c.x(); }};
+  return {names, "self",
+          [compute](Call c) { return is_float(c.dtype()) ? compute(c.x()) : c.x(); }};
 }
 
 AtenOp float_test(std::string_view names, Var (*test)(Var)) {
   return {names, "self", [test](Call c) { return test(c.operand("self", DType::F32)); }};
 }
 
-Var sign(Var x) { return where(is_nan(x), 0.0, unary("sign", x)); }
+Var sign(Var x) {
+  return where(is_nan(x), 0.0, unary("sign", x));
+}
 
-Var expm1(Var x) { return unary("tanh", x * 0.5) * (exp(x) + 1); }
+Var expm1(Var x) {
+  return unary("tanh", x * 0.5) * (exp(x) + 1);
+}
 
 Var asinh(Var x) {
   // Past this, the square would overflow fp16, and two terms of the series are exact in fp32.
@@ -46,7 +51,8 @@ Lowered round(Call c) {
   }
   const int64_t decimals = c.integer("decimals", 0);
   const double scale = std::pow(10.0, std::abs(static_cast<double>(decimals)));
-  return decimals < 0 ? unary("round", c.x() / scale) * scale : unary("round", c.x() * scale) / scale;
+  return decimals < 0 ? unary("round", c.x() / scale) * scale
+                      : unary("round", c.x() * scale) / scale;
 }
 
 Lowered nan_to_num(Call c) {
@@ -54,8 +60,10 @@ Lowered nan_to_num(Call c) {
   if (!is_float(x.dtype())) {
     return x;
   }
-  const double largest = c.results[0].dtype == DType::F16 ? 65504 : std::numeric_limits<float>::max();
-  const Var capped = where(equal(x, INFINITY), c.real("posinf", largest), where(equal(x, -INFINITY), c.real("neginf", -largest), x));
+  const double largest =
+      c.results[0].dtype == DType::F16 ? 65504 : std::numeric_limits<float>::max();
+  const Var capped = where(equal(x, INFINITY), c.real("posinf", largest),
+                           where(equal(x, -INFINITY), c.real("neginf", -largest), x));
   return where(is_nan(x), c.real("nan", 0), capped);
 }
 
@@ -72,9 +80,13 @@ Var sinc(Var x) {
 
 }  // namespace
 
-Var is_nan(Var x) { return unequal(x, x); }
+Var is_nan(Var x) {
+  return unequal(x, x);
+}
 
-Var truncated(Var x) { return unary("sign", x) * floor(abs(x)); }
+Var truncated(Var x) {
+  return unary("sign", x) * floor(abs(x));
+}
 
 Var log1p(Var x) {
   // log(1 + x) = 2 atanh(u), whose series is exact in fp32 by its fourth term while |x| < 1/4.
@@ -100,7 +112,10 @@ Family unary_ops() {
       same_as("sinh", "sinh"),
       same_as("sqrt", "sqrt"),
       same_as("tan", "tan"),
-      formula("acosh arccosh", [](Var x) { return log(x * 0.5 + sqrt(x - 1) * (sqrt(x + 1) * 0.5)) + std::numbers::ln2; }),
+      formula("acosh arccosh",
+              [](Var x) {
+                return log(x * 0.5 + sqrt(x - 1) * (sqrt(x + 1) * 0.5)) + std::numbers::ln2;
+              }),
       formula("asinh arcsinh", asinh),
       formula("deg2rad", [](Var x) { return x * (std::numbers::pi / 180); }),
       formula("erfc special_erfc", [](Var x) { return 1 - unary("erf", x); }),

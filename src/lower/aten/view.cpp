@@ -7,20 +7,27 @@ namespace aneroid::lower {
 namespace {
 
 /// Views keep a weight in its stored dtype, so that they need not read it.
-Var base(Call c) { return c.stored(c.first()); }
+Var base(Call c) {
+  return c.stored(c.first());
+}
 
-Var reshaped_back(Call c, size_t /*index*/, Var updated) { return reshape(updated, sizes(base(c))); }
+Var reshaped_back(Call c, size_t /*index*/, Var updated) {
+  return reshape(updated, sizes(base(c)));
+}
 
-AtenOp reshaping(std::string_view names, std::string_view parameters, Var (*lower)(Call), Effect effect = Effect::Views) {
+AtenOp reshaping(std::string_view names, std::string_view parameters, Var (*lower)(Call),
+                 Effect effect = Effect::Views) {
   return {names, parameters, lower, effect, reshaped_back};
 }
 
 Var view(Call c) {
-  require(c.arg(c.first()).dtype == c.results.at(0).dtype, "viewing bits as another dtype is not supported");
+  require(c.arg(c.first()).dtype == c.results.at(0).dtype,
+          "viewing bits as another dtype is not supported");
   if (c.has("dtype")) {
     return base(c);
   }
-  return reshape(base(c), c.has("other") ? sizes(c.stored("other")) : c.dim_list(c.has("size") ? "size" : "shape"));
+  return reshape(base(c), c.has("other") ? sizes(c.stored("other"))
+                                         : c.dim_list(c.has("size") ? "size" : "shape"));
 }
 
 Var squeezed(Call c) {
@@ -35,7 +42,8 @@ Var squeezed(Call c) {
 Var unflatten(Call c) {
   const Dims all = sizes(base(c));
   const int axis = c.axis("dim");
-  return reshape(base(c), joined(joined(part(all, 0, axis), c.dim_list("sizes")), part(all, axis + 1)));
+  return reshape(base(c),
+                 joined(joined(part(all, 0, axis), c.dim_list("sizes")), part(all, axis + 1)));
 }
 
 Var converted(Call c) {
@@ -67,7 +75,8 @@ AtenOp transposing(std::string_view names, std::string_view parameters) {
     }
     return transpose(updated, inverse);
   };
-  return {names, parameters, [](Call c) { return transpose(base(c), kOrder(c)); }, Effect::Views, back};
+  return {names, parameters, [](Call c) { return transpose(base(c), kOrder(c)); }, Effect::Views,
+          back};
 }
 
 Ints swapped(Call c, int64_t a, int64_t b) {
@@ -79,10 +88,18 @@ Ints swapped(Call c, int64_t a, int64_t b) {
   return order;
 }
 
-Ints listed_order(Call c) { return c.integers("dims"); }
-Ints two_dims_order(Call c) { return swapped(c, c.integer("dim0"), c.integer("dim1")); }
-Ints two_axes_order(Call c) { return swapped(c, c.integer("axis0"), c.integer("axis1")); }
-Ints matrix_order(Call c) { return swapped(c, -2, -1); }
+Ints listed_order(Call c) {
+  return c.integers("dims");
+}
+Ints two_dims_order(Call c) {
+  return swapped(c, c.integer("dim0"), c.integer("dim1"));
+}
+Ints two_axes_order(Call c) {
+  return swapped(c, c.integer("axis0"), c.integer("axis1"));
+}
+Ints matrix_order(Call c) {
+  return swapped(c, -2, -1);
+}
 
 Ints reversed_order(Call c) {
   Ints order = iota(0, base(c).rank());
@@ -118,7 +135,8 @@ Var expanded(Call c) {
 }
 
 Var slice_back(Call c, size_t /*index*/, Var updated) {
-  return replace_slice(c.operand("self", updated.dtype()), c.axis("dim", 0), c.dim("start", 0), c.dim("end", INT64_MAX), c.integer("step", 1), updated);
+  return replace_slice(c.operand("self", updated.dtype()), c.axis("dim", 0), c.dim("start", 0),
+                       c.dim("end", INT64_MAX), c.integer("step", 1), updated);
 }
 
 /// The first argument with `updated` in it, from `start` on.
@@ -129,21 +147,27 @@ Var placed(Call c, const Dim& start, Var updated) {
   return replace_slice(x, axis, begin, begin + size(updated, axis), 1, updated);
 }
 
-Var narrow_back(Call c, size_t /*index*/, Var updated) { return placed(c, c.arg("start").dim(), updated); }
+Var narrow_back(Call c, size_t /*index*/, Var updated) {
+  return placed(c, c.arg("start").dim(), updated);
+}
 
 Var select_back(Call c, size_t /*index*/, Var updated) {
   return placed(c, c.arg("index").dim(), unsqueeze(updated, c.axis("dim")));
 }
 
-Var diagonal_of(Call c, Var x) { return diagonal(x, c.integer("offset", 0), c.integer("dim1", 0), c.integer("dim2", 1)); }
+Var diagonal_of(Call c, Var x) {
+  return diagonal(x, c.integer("offset", 0), c.integer("dim1", 0), c.integer("dim2", 1));
+}
 
 Var unfold(Call c) {
   const Var x = with_rank(base(c), 1);
   const int axis = c.axis("dimension");
   const int64_t length = c.per_axis("size", 1, 0, {})[0];
   const int64_t step = c.per_axis("step", 1, 1, {})[0];
-  const Var starts = arange(c.builder(), (size(x, axis) - length) / step + 1) * static_cast<double>(step);
-  const Var windows = move_axis(gather(x, axis, unsqueeze(starts, 1) + arange(c.builder(), length)), axis + 1, -1);
+  const Var starts =
+      arange(c.builder(), (size(x, axis) - length) / step + 1) * static_cast<double>(step);
+  const Var windows =
+      move_axis(gather(x, axis, unsqueeze(starts, 1) + arange(c.builder(), length)), axis + 1, -1);
   return base(c).rank() == 0 ? squeeze(windows, 0) : windows;
 }
 
@@ -154,7 +178,8 @@ Var strided_positions(Call c) {
   require(shape.size() == strides.size(), "`size` and `stride` differ in length");
   Var positions = c.dim("storage_offset", 0).var(c.builder());
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    positions = unsqueeze(positions, -1) + arange(c.builder(), shape[axis]) * strides[axis].var(c.builder());
+    positions = unsqueeze(positions, -1) +
+                arange(c.builder(), shape[axis]) * strides[axis].var(c.builder());
   }
   return positions;
 }
@@ -179,14 +204,22 @@ Family view_ops() {
       reshaping("alias detach lift_fresh positive resolve_conj resolve_neg conj", "self", base),
       reshaping("view _unsafe_view view_as executorch_prim::et_view", "self size | other", view),
       reshaping("reshape reshape_as", "self shape | other", view, Effect::ViewsIfAble),
-      reshaping("flatten ravel", "self start_dim end_dim", [](Call c) { return flatten(base(c), c.integer("start_dim", 0), c.integer("end_dim", -1)); }, Effect::ViewsIfAble),
+      reshaping(
+          "flatten ravel", "self start_dim end_dim",
+          [](Call c) {
+            return flatten(base(c), c.integer("start_dim", 0), c.integer("end_dim", -1));
+          },
+          Effect::ViewsIfAble),
       reshaping("unflatten", "self dim sizes", unflatten),
       reshaping("squeeze", "self | self dim", squeezed),
-      reshaping("unsqueeze", "self dim", [](Call c) { return unsqueeze(base(c), c.integer("dim")); }),
+      reshaping("unsqueeze", "self dim",
+                [](Call c) { return unsqueeze(base(c), c.integer("dim")); }),
       reshaping("contiguous", "self memory_format", base, Effect::ViewsIfSame),
       reshaping("to type_as", "self other copy", converted, Effect::ViewsIfSame),
-      {"clone dim_order_ops::_clone_dim_order", "self memory_format | self non_blocking dim_order", base, Effect::Moves},
-      {"_to_copy dim_order_ops::_to_dim_order_copy", "self non_blocking memory_format", converted, Effect::Moves},
+      {"clone dim_order_ops::_clone_dim_order", "self memory_format | self non_blocking dim_order",
+       base, Effect::Moves},
+      {"_to_copy dim_order_ops::_to_dim_order_copy", "self non_blocking memory_format", converted,
+       Effect::Moves},
       transposing<listed_order>("permute", "self dims"),
       transposing<two_dims_order>("transpose swapdims", "self dim0 dim1"),
       transposing<two_axes_order>("swapaxes", "self axis0 axis1"),
@@ -194,15 +227,34 @@ Family view_ops() {
       transposing<reversed_order>("numpy_T", "self"),
       transposing<moved_order>("movedim moveaxis", "self source destination"),
       {"expand expand_as broadcast_to", "self size implicit | other", expanded, Effect::Views},
-      {"slice", "self dim start end step", [](Call c) { return slice(base(c), c.axis("dim", 0), c.dim("start", 0), c.dim("end", INT64_MAX), c.integer("step", 1)); }, Effect::Views, slice_back},
-      {"narrow", "self dim start length", [](Call c) { return narrow(base(c), c.axis("dim"), c.arg("start").dim(), c.arg("length").dim()); }, Effect::Views, narrow_back},
-      {"select", "self dim index", [](Call c) { return select(base(c), c.axis("dim"), c.arg("index").dim()); }, Effect::Views, select_back},
-      {"diagonal", "self offset dim1 dim2", [](Call c) { return diagonal_of(c, base(c)); }, Effect::Views},
+      {"slice", "self dim start end step",
+       [](Call c) {
+         return slice(base(c), c.axis("dim", 0), c.dim("start", 0), c.dim("end", INT64_MAX),
+                      c.integer("step", 1));
+       },
+       Effect::Views, slice_back},
+      {"narrow", "self dim start length",
+       [](Call c) {
+         return narrow(base(c), c.axis("dim"), c.arg("start").dim(), c.arg("length").dim());
+       },
+       Effect::Views, narrow_back},
+      {"select", "self dim index",
+       [](Call c) { return select(base(c), c.axis("dim"), c.arg("index").dim()); }, Effect::Views,
+       select_back},
+      {"diagonal", "self offset dim1 dim2", [](Call c) { return diagonal_of(c, base(c)); },
+       Effect::Views},
       {"unfold", "self dimension size step", unfold, Effect::Views},
-      {"as_strided", "self size stride storage_offset", [](Call c) { return gather(flatten(base(c)), 0, strided_positions(c)); }, Effect::Views},
-      {"slice_scatter", "self src dim start end step", [](Call c) { return slice_back(c, 0, c.value("src")); }, Effect::Moves},
-      {"select_scatter", "self src dim index", [](Call c) { return select_back(c, 0, c.value("src")); }, Effect::Moves},
-      {"diagonal_scatter", "self src offset dim1 dim2", [](Call c) { return scatter_flat(c.x(), diagonal_of(c, positions_of(c.x())), c.value("src")); }, Effect::Moves},
+      {"as_strided", "self size stride storage_offset",
+       [](Call c) { return gather(flatten(base(c)), 0, strided_positions(c)); }, Effect::Views},
+      {"slice_scatter", "self src dim start end step",
+       [](Call c) { return slice_back(c, 0, c.value("src")); }, Effect::Moves},
+      {"select_scatter", "self src dim index",
+       [](Call c) { return select_back(c, 0, c.value("src")); }, Effect::Moves},
+      {"diagonal_scatter", "self src offset dim1 dim2",
+       [](Call c) {
+         return scatter_flat(c.x(), diagonal_of(c, positions_of(c.x())), c.value("src"));
+       },
+       Effect::Moves},
   };
 }
 
