@@ -1,5 +1,8 @@
-# Loaded by kernels.py, so that the kernels and PyTorch are timed in one process.
-add_library(kernel_benchmark MODULE kernels.cpp)
+# Loaded by products.py, so that the kernels and PyTorch are timed in one process.
+add_library(kernel_benchmark MODULE products.cpp machine.cpp)
+target_include_directories(kernel_benchmark PRIVATE .)
+target_compile_definitions(kernel_benchmark PRIVATE
+                           $<TARGET_PROPERTY:aneroid_kernels,COMPILE_DEFINITIONS>)
 target_link_libraries(kernel_benchmark PRIVATE aneroid_kernels)
 set_target_properties(kernel_benchmark PROPERTIES PREFIX "" SUFFIX ".so")
 

@@ -68,11 +68,11 @@ def _replace(module_name: str, name: str, value: Any) -> None:
 
 
 @contextlib.contextmanager
-def _as_core_ml_errors() -> Iterator[None]:
+def _as_core_ml_errors(prefix: str = "") -> Iterator[None]:
     try:
         yield
     except _core.Error as error:
-        raise PredictionError(str(error)) from None
+        raise PredictionError(f"{prefix}{error}") from None
 
 
 class _StateProxy:
@@ -115,7 +115,8 @@ class _ModelProxy:
         if state is None and self._is_stateful:
             raise PredictionError("the model has state: pass `state=model.make_state()`")
         inputs = {name: _input(name, self._kinds.get(name), data[name]) for name in data}
-        with _as_core_ml_errors():
+        # Core ML's words, which callers match on.
+        with _as_core_ml_errors("Unable to compute the prediction using ML Program: "):
             results = self._predictor.predict(inputs, (state or self.newState()).state)
         return {output.name: _output(output, results[output.name]) for output in self._outputs}
 

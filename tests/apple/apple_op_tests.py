@@ -100,9 +100,15 @@ def pytest_runtest_setup(item):
     importlib.import_module("torch").manual_seed(seed)
 
 
-def known_reason(item, report):
+def known_reason(item, message):
+    """Why this case fails, if it is known to, and with that error or that small a difference."""
+    found = re.search(r"Max absolute difference among violations: (\S+)", message)
     for known in KNOWN_FAILURES:
-        if re.search(known["case"], case_name(item)) and known["error"] in str(report.longrepr):
+        if "error" in known:
+            is_alike = known["error"] in message
+        else:
+            is_alike = found and float(found[1]) <= known["within"]
+        if is_alike and re.search(known["case"], case_name(item)):
             return known["reason"]
     return None
 
@@ -122,7 +128,7 @@ def pytest_runtest_makereport(item, call):
         outcomes["predicted and passed" if predicted else "passed without predicting"] += 1
     else:
         outcomes["predicted and failed" if predicted else "failed without predicting"] += 1
-        if reason := known_reason(item, report):
+        if reason := known_reason(item, str(call.excinfo.value)):
             known_seen[reason] += 1
             report.outcome, report.wasxfail = "skipped", reason
     return report

@@ -1,4 +1,4 @@
-// A C interface to the kernels, for kernels.py.
+// A C interface to the kernels, for products.py.
 #include <memory>
 #include <vector>
 

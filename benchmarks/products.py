@@ -32,7 +32,7 @@ class Case:
 
 
 def build_library(folder: Path) -> ctypes.CDLL:
-    """Builds benchmarks/kernels.cpp in `folder` and loads it."""
+    """Builds benchmarks/products.cpp in `folder` and loads it."""
     for arguments in (
         ["-S", str(ROOT), "-B", str(folder), "-G", "Ninja", "-DANEROID_BENCHMARKS=ON"],
         ["--build", str(folder), "--target", "kernel_benchmark"],
