@@ -38,6 +38,12 @@ void copy_block(const float* from, Plane source, float* to, Plane target, int64_
     }
     return;
   }
+  // A few columns, such as the colours of an image, make too short an inner loop.
+  if (columns < 8 && rows > columns) {
+    copy_block(from, {source.column_stride, source.row_stride}, to,
+               {target.column_stride, target.row_stride}, columns, rows);
+    return;
+  }
   // Narrow strips keep the cache lines of a transposed source in use until they are spent.
   constexpr int64_t kStrip = 16;
   for (int64_t first = 0; first < columns; first += kStrip) {

@@ -1,5 +1,6 @@
 #include "support/buffer_pool.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -13,6 +14,7 @@ namespace aneroid {
 namespace {
 
 constexpr uint64_t kAlignment = 64;
+constexpr uint64_t kHugePage = 2 << 20;
 // Below this size, malloc's own free lists are as quick as a pool.
 constexpr uint64_t kSmallestPooled = 4096;
 
@@ -26,9 +28,18 @@ using Memory = std::unique_ptr<uint8_t, Free>;
 Memory allocate_from_system(uint64_t size) {
   // The system would grant more than it has, and kill the process once the pages were touched.
   static const uint64_t physical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  void* memory =
-      size < physical ? std::aligned_alloc(kAlignment, align_up(size + 1, kAlignment)) : nullptr;
+  const uint64_t alignment = size >= kHugePage ? kHugePage : kAlignment;
+  void* memory = nullptr;
+  if (size >= physical || posix_memalign(&memory, alignment, size + 1) != 0) {
+    memory = nullptr;
+  }
   require(memory != nullptr, "a tensor of {} bytes does not fit in this machine's memory", size);
+#ifdef MADV_HUGEPAGE
+  // Fewer page faults at first, and fewer misses in the TLB after. It is only advice.
+  if (alignment == kHugePage) {
+    madvise(memory, size, MADV_HUGEPAGE);
+  }
+#endif
   return Memory(static_cast<uint8_t*>(memory));
 }
 
@@ -78,7 +89,8 @@ std::shared_ptr<uint8_t> allocate_buffer(uint64_t size) {
     Memory owned(released);
     if (const auto shelf = home.lock()) {
       const std::lock_guard lock(shelf->mutex);
-      shelf->idle.emplace(capacity, std::move(owned));
+      // Ahead of its equals, as the latest to be used is the likeliest to be cached.
+      shelf->idle.emplace_hint(shelf->idle.lower_bound(capacity), capacity, std::move(owned));
     }
   };
   return {memory.release(), give_back};

@@ -64,10 +64,7 @@ HWY_INLINE void read_b(const Product& product, int64_t row, int64_t start, int64
 
 /// Asks for part of a stored row of B, which is too short for the processor to see coming.
 HWY_INLINE void prefetch_b(const Product& product, int64_t row, int64_t start, int64_t count) {
-  const uint8_t* bytes = product.b_at(row, start);
-  for (int64_t i = 0; i < count * bits_of(product.shape.b_storage) / 8; i += kCacheLine) {
-    __builtin_prefetch(bytes + i);
-  }
+  prefetch(product.b_at(row, start), count * bits_of(product.shape.b_storage) / 8);
 }
 
 /// Turns kLanes decoded rows into as many columns of a panel.
@@ -145,6 +142,7 @@ struct Tile {
   int64_t ldc;
   /// Memory to fetch meanwhile, a cache line for each step along the depth.
   const float* ahead;
+  Limits limits;
 };
 
 template <int Rows, int Vectors>
@@ -175,9 +173,10 @@ HWY_NOINLINE void multiply_tile(const Tile& tile) {
   float* c = tile.c;
   const int64_t initial_stride = tile.initial_stride;
   const int64_t ldc = tile.ldc;
+  const Limits limits = tile.limits;
   ANEROID_UNROLL for (int row = 0; row < Rows; ++row, initial += initial_stride, c += ldc) {
     ANEROID_UNROLL for (int v = 0; v < Vectors; ++v) {
-      store(hn::Add(load(initial + v * kLanes), sums[row][v]), c + v * kLanes);
+      store(limited(hn::Add(load(initial + v * kLanes), sums[row][v]), limits), c + v * kLanes);
     }
   }
 }
@@ -236,6 +235,18 @@ void list_segments(const Product& product, const Panel& panel, std::vector<Segme
   }
 }
 
+/// Asks for what the stages will read, such as a residual, while the tile is being summed.
+HWY_INLINE void prefetch_operands(const Epilogue& epilogue, const Block& block) {
+  for (const Stage& stage : epilogue.stages) {
+    if (stage.operand.row_stride != 0 && !stage.operand.repeats_in_row) {
+      for (int64_t row = block.row_begin; row < block.row_end; ++row) {
+        prefetch(stage.operand.at(epilogue.row + row, epilogue.column + block.column_begin),
+                 (block.column_end - block.column_begin) * sizeof(float));
+      }
+    }
+  }
+}
+
 /// Multiplies the block's rows of A by one panel. `next` is the panel that is to follow it.
 void multiply_panel(const Product& product, const Block& block, const Panel& panel, const float* b,
                     const float* next, Scratch& scratch) {
@@ -245,6 +256,8 @@ void multiply_panel(const Product& product, const Block& block, const Panel& pan
   const TileRoutine whole_tile = routine_for<kTileRows>(panel.stride() / kLanes);
   list_segments(product, panel, scratch.segments);
   Tile tile{.segments = scratch.segments, .b = b, .initial_stride = is_first ? 0 : ldc, .ldc = ldc};
+  Epilogue epilogue = panel.start + panel.depth == product.shape.k ? operands.epilogue : Epilogue{};
+  tile.limits = epilogue.take_limits();
   for (int64_t first = block.row_begin, index = 0; first < block.row_end;
        first += kTileRows, ++index) {
     const int64_t rows = std::min<int64_t>(kTileRows, block.row_end - first);
@@ -256,14 +269,14 @@ void multiply_panel(const Product& product, const Block& block, const Panel& pan
     tile.c = operands.c + first * ldc + panel.column;
     tile.initial = is_first ? scratch.bias : tile.c;
     tile.ahead = index < kTileVectors ? next + index * panel.depth * kLanes : b;
+    const Block result{first, first + rows, panel.column, panel.column + panel.width};
+    prefetch_operands(epilogue, result);
     if (rows == kTileRows && panel.width == panel.stride()) {
       whole_tile(tile);
     } else {
       multiply_edge(tile, rows, panel, scratch.edge);
     }
-    if (panel.start + panel.depth == product.shape.k) {
-      product.finish({first, first + rows, panel.column, panel.column + panel.width});
-    }
+    epilogue.finish(result, operands.c, ldc);
   }
 }
 

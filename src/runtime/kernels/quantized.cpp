@@ -24,6 +24,8 @@ namespace {
 
 /// The rows of weights that are read side by side.
 constexpr int kStreams = 4;
+/// How far ahead each is fetched, in bytes. The processor's own prefetching stops at every page.
+constexpr int64_t kAhead = 3072;
 
 template <int Bits>
 struct Chunk {
@@ -112,6 +114,7 @@ HWY_NOINLINE void dot_with_rows(const float* x, const int32_t* groups, int64_t c
     IntVector words[kStreams];
     Vector sums[kStreams];
     ANEROID_UNROLL for (int s = 0; s < kStreams; ++s) {
+      __builtin_prefetch(rows[s].data + chunk * C::kBytes + kAhead, 0, 2);
       words[s] = hn::Xor(hn::BitCast(Ints(), load_floats(rows[s].data + chunk * C::kBytes)), signs);
       sums[s] = hn::Mul(excess, x_sum);
     }
@@ -168,6 +171,7 @@ void multiply_for(const Product& product, const Block& block, const float* activ
                   const int32_t* groups) {
   const Weights& weights = *product.quantized;
   const int64_t row_groups = weights.k / weights.block_k;
+  const int64_t scale_size = bits_of(weights.scale_storage) / 8;
   const int64_t pitch = (divide_up(row_groups, kLanes) + 1) * kLanes;
   std::vector<float> widened(2 * kStreams * pitch);
   const Overreadable data(product.b_at(0, 0), weights.n, weights.k * Bits / 8);
@@ -183,6 +187,8 @@ void multiply_for(const Product& product, const Block& block, const float* activ
       columns[s] = std::min(first + s * run, block.column_end - 1);
       const int64_t group = columns[s] / weights.block_n * row_groups;
       float* scales = &widened[2 * s * pitch];
+      prefetch(static_cast<const uint8_t*>(weights.scales) + (group + 3 * row_groups) * scale_size,
+               row_groups * scale_size);
       widen_from(weights.scales, weights.scale_storage, group, row_groups, scales);
       if (has_offsets) {
         widen_from(weights.offsets, weights.scale_storage, group, row_groups, scales + pitch);

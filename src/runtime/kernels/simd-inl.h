@@ -13,6 +13,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "runtime/kernels/stages.h"
 #include "runtime/kernels/weights.h"
 #include "support/small_floats.h"
 
@@ -42,6 +43,13 @@ using IntVector = hn::Vec<Ints>;
 constexpr int64_t kLanes = hn::MaxLanes(Floats());
 
 constexpr int64_t kCacheLine = 64;
+
+/// Asks for memory that will soon be read. The address need not be valid.
+HWY_INLINE void prefetch(const void* memory, int64_t bytes) {
+  for (int64_t i = 0; i < bytes; i += kCacheLine) {
+    __builtin_prefetch(static_cast<const uint8_t*>(memory) + i);
+  }
+}
 
 /// Reads a value at any byte alignment.
 template <typename T>
@@ -91,14 +99,22 @@ HWY_INLINE void store_first(Vector vector, float* values, int64_t count) {
 #endif
 }
 
-// Processors disagree on the maximum of a NaN, so these compare and choose. A NaN in `x` stays.
+// A NaN in `x` stays. Given one, x86 returns the second operand; other processors differ.
 
 HWY_INLINE Vector at_least(Vector x, Vector low) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+  return hn::Max(low, x);
+#else
   return hn::IfThenElse(hn::Lt(x, low), low, x);
+#endif
 }
 
 HWY_INLINE Vector at_most(Vector x, Vector high) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+  return hn::Min(high, x);
+#else
   return hn::IfThenElse(hn::Gt(x, high), high, x);
+#endif
 }
 
 /// NaN if either is.
@@ -149,6 +165,11 @@ HWY_INLINE Vector rounded(Vector values) {
   }
   return load(lanes);
 #endif
+}
+
+HWY_INLINE Vector limited(Vector values, const Limits& limits) {
+  values = at_most(at_least(values, splat(limits.low)), splat(limits.high));
+  return limits.rounds ? rounded(values) : values;
 }
 
 /// Loads a vector, from element `index` of an array of fp32 or fp16.

@@ -16,6 +16,8 @@ namespace {
 
 /// The rows of B that are read side by side.
 constexpr int kStreams = 4;
+/// How far ahead each is fetched, in bytes.
+constexpr int64_t kAhead = 2048;
 
 template <Storage Stored>
 HWY_INLINE void dot_with_rows(const float* x, const uint8_t* const* rows, int64_t k, float* dots) {
@@ -27,6 +29,7 @@ HWY_INLINE void dot_with_rows(const float* x, const uint8_t* const* rows, int64_
   int64_t i = 0;
   for (; i + 2 * kLanes <= k; i += 2 * kLanes) {
     ANEROID_UNROLL for (int s = 0; s < kStreams; ++s) {
+      prefetch(rows[s] + i * bits_of(Stored) / 8 + kAhead, kLanes * bits_of(Stored) / 4);
       even[s] = hn::MulAdd(load(x + i), load_stored<Stored>(rows[s], i), even[s]);
       odd[s] = hn::MulAdd(load(x + i + kLanes), load_stored<Stored>(rows[s], i + kLanes), odd[s]);
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <span>
 
 // Elementwise work, as a list of stages that a block of values passes through while it is in the
@@ -72,12 +73,35 @@ struct Block {
 void apply(Stages stages, const Block& block, const Grid& source, float* target,
            int64_t target_stride);
 
+/// A clamp and then a rounding, which a kernel can do while its sums are still in registers.
+struct Limits {
+  float low = -std::numeric_limits<float>::infinity();
+  float high = std::numeric_limits<float>::infinity();
+  bool rounds = false;
+};
+
 /// Stages for a result that is part of a larger matrix, which their operands line up with.
 struct Epilogue {
   Stages stages;
   /// Where the result starts in that matrix.
   int64_t row = 0;
   int64_t column = 0;
+
+  /// Removes the first stages, if they amount to Limits. Rounding keeps order, so it gives the same
+  /// result after a clamp as both before and after.
+  Limits take_limits() {
+    Limits limits;
+    if (!stages.empty() && stages[0].operation == Operation::kCopy) {
+      limits.rounds = stages[0].rounds;
+      stages = stages.subspan(1);
+    }
+    if (!stages.empty() && stages[0].operation == Operation::kClamp &&
+        (stages[0].rounds || !limits.rounds)) {
+      limits = {stages[0].a, stages[0].b, stages[0].rounds};
+      stages = stages.subspan(1);
+    }
+    return limits;
+  }
 
   /// Applies the stages, in place, to a block of the result.
   void finish(const Block& block, float* result, int64_t stride) const {

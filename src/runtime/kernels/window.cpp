@@ -48,10 +48,13 @@ struct Tap {
 struct Stretch {
   std::vector<Tap> taps;
   float divisor = 1;
+  Limits limits;
+  /// The next of the input to fetch, so that it arrives a line before it is needed.
+  const float* ahead = nullptr;
 };
 
 template <Blend Kind, int Positions, bool IsWhole>
-HWY_INLINE void blend_vector(const Window& window, const Stretch& stretch, const float* x,
+HWY_INLINE void blend_vector(const Window& window, Stretch& stretch, const float* x,
                              int64_t channel, float* y) {
   const int64_t count = IsWhole ? kLanes : window.channels - channel;
   const int64_t step = window.axes[2].stride * window.channels;
@@ -59,6 +62,10 @@ HWY_INLINE void blend_vector(const Window& window, const Stretch& stretch, const
   if (window.bias != nullptr) {
     start = load_first(window.bias + channel, count);
   }
+  const int64_t consumed =
+      std::min<int64_t>(window.axes[1].stride * window.axes[2].stride, 4) * Positions * kLanes;
+  prefetch(stretch.ahead, consumed * sizeof(float));
+  stretch.ahead += consumed;
   Vector sums[Positions];
   ANEROID_UNROLL for (int p = 0; p < Positions; ++p) {
     sums[p] = start;
@@ -75,16 +82,16 @@ HWY_INLINE void blend_vector(const Window& window, const Stretch& stretch, const
     }
   }
   const int64_t channels = window.channels;
+  const Limits limits = stretch.limits;
   const Vector divisor = splat(stretch.divisor);
   ANEROID_UNROLL for (int p = 0; p < Positions; ++p) {
-    store_first(Kind == Blend::kMean ? hn::Div(sums[p], divisor) : sums[p],
+    store_first(limited(Kind == Blend::kMean ? hn::Div(sums[p], divisor) : sums[p], limits),
                 y + p * channels + channel, count);
   }
 }
 
 template <Blend Kind, int Positions>
-HWY_INLINE void blend_positions(const Window& window, const Stretch& stretch, const float* x,
-                                float* y) {
+HWY_INLINE void blend_positions(const Window& window, Stretch& stretch, const float* x, float* y) {
   int64_t channel = 0;
   for (; channel + kLanes <= window.channels; channel += kLanes) {
     blend_vector<Kind, Positions, true>(window, stretch, x, channel, y);
@@ -95,8 +102,7 @@ HWY_INLINE void blend_positions(const Window& window, const Stretch& stretch, co
 }
 
 template <Blend Kind>
-void blend_stretch(const Window window, const Stretch& stretch, int64_t count, const float* x,
-                   float* y) {
+void blend_stretch(const Window window, Stretch& stretch, int64_t count, const float* x, float* y) {
   const int64_t step = window.axes[2].stride * window.channels;
   int64_t p = 0;
   for (; p + kPositions <= count; p += kPositions) {
@@ -142,7 +148,8 @@ void slide_over(const Window& window, const float* x, Stages stages, float* y, i
   // As many positions as stay in the L1 cache for the stages.
   const int64_t longest = divide_up(1024, window.channels) * kPositions;
   const int64_t image_size = volume(window.axes, &Axis::input) * window.channels;
-  Stretch stretch;
+  Epilogue epilogue{stages};
+  Stretch stretch{.limits = epilogue.take_limits()};
   for (int64_t at = begin, count = 0; at < end; at += count) {
     const int64_t line = at / width.output;
     const int64_t column = at % width.output;
@@ -153,8 +160,14 @@ void slide_over(const Window& window, const float* x, Stages stages, float* y, i
       ++count;
     }
     describe(window, {plane % depth.output, line % height.output, column}, stretch);
-    blend(window, stretch, count, x + plane / depth.output * image_size, y + at * window.channels);
-    Epilogue{stages}.finish({at, at + count, 0, window.channels}, y, window.channels);
+    const float* image = x + plane / depth.output * image_size;
+    if (column == 0 || at == begin) {
+      const int64_t next_row =
+          std::min(height.element(line % height.output, height.kernel - 1) + 1, height.input);
+      stretch.ahead = image + std::max<int64_t>(next_row, 0) * width.input * window.channels;
+    }
+    blend(window, stretch, count, image, y + at * window.channels);
+    epilogue.finish({at, at + count, 0, window.channels}, y, window.channels);
   }
 }
 
