@@ -6,7 +6,7 @@ PyTorch's own serialiser refuses ExecuTorch's edge ops and copies every weight; 
 import math
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch.fx import GraphModule, Node
@@ -176,6 +176,5 @@ def _item_name(node: Node, index: int) -> str:
 def _name_of(node: Node) -> str:
     if node.target is operator.getitem:
         whole, index = node.args
-        assert isinstance(whole, Node) and isinstance(index, int)
-        return _item_name(whole, index)
+        return _item_name(cast(Node, whole), cast(int, index))
     return node.name

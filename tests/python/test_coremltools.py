@@ -58,7 +58,9 @@ def test_a_flexible_shape_is_held_to_its_range():
 
 
 def test_enumerated_shapes_are_the_only_ones():
-    model = doubler(get_new_symbol(), inputs=[ct.TensorType("x", ct.EnumeratedShapes([(1, 3), (3, 3)]))])
+    model = doubler(
+        get_new_symbol(), inputs=[ct.TensorType("x", ct.EnumeratedShapes([(1, 3), (3, 3)]))]
+    )
     assert model.predict({"x": np.ones((3, 3))})["y"].sum() == 18
     with pytest.raises(RuntimeError, match="`x`"):
         model.predict({"x": np.ones((2, 3))})
