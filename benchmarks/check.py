@@ -1,6 +1,7 @@
 """Times `aneroid check` on a large file and on long graphs. docs/accuracy.md gives the method."""
 
 import argparse
+import statistics
 import subprocess
 import sys
 import time
@@ -33,12 +34,21 @@ print(time.perf_counter() - start, usage.ru_maxrss)
 """
 
 
-def measure(model: Path, *flags: str) -> tuple[float, float]:
-    """The least milliseconds and the most megabytes of repeated checks."""
-    command = [sys.executable, "-S", "-c", LAUNCHER, exporting.COMMAND, "check", str(model), *flags]
-    runs = [subprocess.check_output(command).split() for _ in range(REPEATS)]
+def measure(models: list[Path], *flags: str) -> list[tuple[float, float]]:
+    """For each model, the median milliseconds and the most megabytes of checks made in turns."""
+    launcher = [sys.executable, "-S", "-c", LAUNCHER, exporting.COMMAND, "check", *flags]
+    turns = [
+        [subprocess.check_output([*launcher, str(model)]).split() for model in models]
+        for _ in range(REPEATS)
+    ]
     unit = 1 if sys.platform == "darwin" else 1024
-    return min(float(run[0]) for run in runs) * 1e3, max(int(run[1]) for run in runs) * unit / 1e6
+    return [
+        (
+            statistics.median(float(seconds) for seconds, _ in runs) * 1e3,
+            max(int(peak) for _, peak in runs) * unit / 1e6,
+        )
+        for runs in zip(*turns, strict=True)
+    ]
 
 
 def made(path: Path, make: Callable[[Path], object]) -> Path:
@@ -102,7 +112,7 @@ def main() -> int:
     folder.mkdir(parents=True, exist_ok=True)
 
     large = made(folder / "large.pte", export_large)
-    ms, mb = measure(large)
+    ((ms, mb),) = measure([large])
     peer_ms = open_with_peers(large, folder / "extracted")
     met = ms < MOST_MS and mb < MOST_MB
     print(f"{large.stat().st_size / 1e6:.0f} MB .pte: {ms:.1f} ms, {mb:.0f} MB of memory", end="")
@@ -112,7 +122,7 @@ def main() -> int:
     for count in (SHORT, LONG):
         repeat_block(block, count, folder / f"{count}.mlmodel")
     for flags in (["--format", "text"], ["--format", "json"]):
-        short, long = (measure(folder / f"{n}.mlmodel", *flags)[0] for n in (SHORT, LONG))
+        (short, _), (long, _) = measure([folder / f"{n}.mlmodel" for n in (SHORT, LONG)], *flags)
         met &= long / short <= MOST_GROWTH
         print(f"{flags[1]}: {SHORT} ops {short:.0f} ms, {LONG} ops {long:.0f} ms", end="")
         print(f", {long / short:.1f}x (target {MOST_GROWTH})")

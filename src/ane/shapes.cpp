@@ -147,6 +147,9 @@ std::vector<Shape> default_shapes(const Function& function) {
 std::vector<bool> data_dependent_shapes(const Function& function,
                                         const std::vector<Shape>& shapes) {
   std::vector<bool> has_varying_shape(shapes.size());
+  if (std::ranges::all_of(shapes, is_static)) {
+    return has_varying_shape;
+  }
   // Whether a value follows from constants and the inputs' shapes alone.
   std::vector<bool> is_fixed(shapes.size());
   for (size_t i = 0; i < shapes.size(); ++i) {

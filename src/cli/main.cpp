@@ -2,6 +2,10 @@
 #include <cstdio>
 #include <new>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include "cli/commands.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -21,6 +25,10 @@ ExitCode report(ExitCode code, const std::string& message) {
 int main(int argc, char** argv) {
   // A write past the limit on file sizes then fails as one to a full disk does, and is cleaned up.
   std::signal(SIGXFSZ, SIG_IGN);
+#ifdef __GLIBC__
+  // Merging glibc's fast bins takes a fifth of the time on a long program, and more as it grows.
+  mallopt(M_MXFAST, 0);
+#endif
   std::string model;
   try {
     const std::optional<Arguments> given = parse_arguments(argc, argv);

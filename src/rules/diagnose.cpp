@@ -62,10 +62,10 @@ Diagnosis diagnose(const Model& model, const DiagnoseOptions& options) {
   const std::vector<const Rule*> rules = rules_to_run(options.silenced);
   Diagnosis diagnosis;
   for (const FunctionSite& site : function_sites(model)) {
-    const Graph graph(function_at(model, site));
+    const auto graph = std::make_shared<const Graph>(function_at(model, site));
     const Target target = target_for(model, site, options);
-    diagnosis.functions.push_back({site, target, forecast(graph, target)});
-    Subject subject(model, site, graph, target, diagnosis.functions.back().forecast);
+    diagnosis.functions.push_back({site, target, forecast(*graph, target), graph});
+    Subject subject(model, site, *graph, target, diagnosis.functions.back().forecast);
     for (const Rule* rule : rules) {
       std::ranges::move(subject.run(*rule), std::back_inserter(diagnosis.findings));
     }

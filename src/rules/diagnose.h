@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,6 +25,7 @@ struct FunctionForecast {
   FunctionSite site;
   Target target;
   Forecast forecast;
+  std::shared_ptr<const Graph> graph;
 };
 
 /// What is forecast and found for one model. Points into the model, which must outlive it.

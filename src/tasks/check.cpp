@@ -26,10 +26,10 @@ std::vector<int> inputs_of(const UseDef& uses, const Op& op) {
   return inputs;
 }
 
-ProgramReport report_program(const Model& model, FunctionForecast given) {
+ProgramReport report_program(FunctionForecast given) {
   ProgramReport report{.name = given.site.name, .target = given.target};
-  const Function& function = function_at(model, given.site);
-  const UseDef uses(function);
+  const Function& function = given.graph->function;
+  const UseDef& uses = given.graph->uses;
   const std::vector<std::string> modules = modules_of(function, uses);
   report.ops.reserve(given.forecast.ops.size());
   for (OpForecast& forecast : given.forecast.ops) {
@@ -181,7 +181,7 @@ CheckReport check(const Model& model, const CheckOptions& options) {
                      .fail_on = options.fail_on,
                      .budget_ms = options.budget_ms};
   for (FunctionForecast& function : diagnosis.functions) {
-    report.programs.push_back(report_program(model, std::move(function)));
+    report.programs.push_back(report_program(std::move(function)));
   }
   for (const RecordedPlan& plan : options.plans) {
     with_context(model.path, [&] { attach_plan(report.programs, plan); });

@@ -130,9 +130,7 @@ std::vector<CheckReport> check_all(CheckRequest request) {
   std::vector<CheckReport> reports;
   for (const std::string& path : request.models) {
     Model model = open_model(path);
-    if (source) {
-      with_context(request.source, [&] { attach_source_lines(model, *source); });
-    }
+    const bool is_matched = !source || attach_source_lines(model, *source);
     for (const std::string& device : request.devices) {
       CheckOptions options{.target = {device, request.os, request.units},
                            .silenced = request.ignore,
@@ -142,8 +140,12 @@ std::vector<CheckReport> check_all(CheckRequest request) {
         with_context(request.plan, [&] { add_plans(options, plans, model); });
       }
       // A PyTorch program is judged as `compile` would write it.
-      reports.push_back(
-          check(model.source ? compile_unchecked(model, options.target) : model, options));
+      reports.push_back(model.source ? check(compile_unchecked(model, options.target), options)
+                                     : check(model, options));
+      if (!is_matched) {
+        reports.back().unchecked.push_back(
+            fmt::format("No op could be matched to a line of {}.", request.source));
+      }
     }
   }
   apply_baseline(request, reports);

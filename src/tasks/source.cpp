@@ -124,10 +124,7 @@ torch::ExportedProgram read_source(const Path& path) {
   });
 }
 
-void attach_source_lines(Model& model, const torch::ExportedProgram& source) {
-  require(std::ranges::any_of(source.graph.nodes,
-                              [](const torch::Node& node) { return node.source.has_value(); }),
-          "the archive has no stack traces");
+bool attach_source_lines(Model& model, const torch::ExportedProgram& source) {
   Matcher matcher(source);
   const std::vector<FunctionSite> sites = function_sites(model);
   for (const FunctionSite& site : sites) {
@@ -140,7 +137,7 @@ void attach_source_lines(Model& model, const torch::ExportedProgram& source) {
     for_each_op(function_at(model, site).body,
                 [&](const Op& op) { has_line = has_line || op.source; });
   }
-  require(has_line, "no op of {} can be matched to it; is it the same model?", model.path);
+  return has_line;
 }
 
 }  // namespace aneroid

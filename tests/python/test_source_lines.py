@@ -70,7 +70,7 @@ def test_ops_whose_numbers_have_shifted_get_no_line(tmp_path):
 
 def test_the_wrong_file_is_named(folder, tmp_path):
     other = export_pt2(tmp_path / "other.pt2", torch.nn.Sequential(torch.nn.ELU()), [torch.ones(2)])
-    for source, words in [(other, "the same model?"), (DEMO, "not a .pt2")]:
-        message = command("check", folder / "m.pte", "--source", source, exits=2).stderr
-        assert source.name in message
-        assert words in message
+    report = command_json("check", folder / "m.pte", "--source", other, exits=1)
+    assert report["unchecked"] == [f"No op could be matched to a line of {other}."]
+    message = command("check", folder / "m.pte", "--source", DEMO, exits=2).stderr
+    assert f"{DEMO}: it is not a .pt2" in message

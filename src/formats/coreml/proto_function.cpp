@@ -129,6 +129,9 @@ class FunctionReader {
         block.unknown_fields += field.raw();
       }
     }
+    require(std::ssize(ops) <= kMaxValues, "it has more than {} ops", kMaxValues);
+    block.ops.reserve(ops.size());
+    scope_.reserve(ops.size());
     for (const std::string_view op : ops) {
       block.ops.push_back(read_op(op));
     }

@@ -29,6 +29,15 @@ class Scope {
     return id;
   }
 
+  /// Makes room for the outermost block's values, so that a long program is not moved as it grows.
+  void reserve(size_t count) {
+    if (depth_ == 1) {
+      // Some ops have several results, or constants in place of arguments.
+      function_.values.reserve(function_.values.size() + count + count / 4);
+      names_.reserve(names_.size() + count);
+    }
+  }
+
   ValueId find(std::string_view name) const {
     const auto found = names_.find(name);
     require(found != names_.end(), "`{}` is used but not defined", name);
