@@ -178,6 +178,13 @@ void print_plan(const ProgramReport& program, Terminal& out) {
   }
 }
 
+/// The options that ask for the report's chip and OS, where those are not the defaults.
+std::string target_options(const CheckReport& report) {
+  const Target& target = report.programs.at(0).target;
+  return (report.chip == Target().chip ? "" : fmt::format(" --device {}", report.chip->name)) +
+         (target.or_later ? "" : " --os " + os_name(target.os, *report.chip));
+}
+
 /// Prints a cause that several programs share once, for the first of them.
 void print_findings(const CheckReport& report, Terminal& out) {
   const auto cause = [](const Finding& finding) {
@@ -272,11 +279,9 @@ std::string next_command(const CheckReport& report) {
   const bool is_repairable = std::ranges::any_of(report.findings, [&](const Finding& finding) {
     return is_open(finding) && finding.repair && *finding.repair <= RepairGrade::Rounding;
   });
-  if (is_repairable) {
-    const bool is_default = report.chip == DiagnoseOptions().chip;
+  if (is_repairable && report.has_weights) {
     return fmt::format("aneroid fix {} -o fixed.{}{}", shell_quoted(report.path),
-                       report.format == "pte" ? "pte" : "mlpackage",
-                       is_default ? "" : fmt::format(" --device {}", report.chip->name));
+                       report.format == "pte" ? "pte" : "mlpackage", target_options(report));
   }
   const auto first = std::ranges::find_if(report.findings, is_open);
   return first == report.findings.end() ? "" : fmt::format("aneroid explain {}", first->rule->id);

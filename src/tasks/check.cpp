@@ -178,6 +178,7 @@ CheckReport check(const Model& model, const CheckOptions& options) {
                      .findings = std::move(diagnosis.findings),
                      .methods = std::move(diagnosis.methods),
                      .unchecked = unchecked_parts(model),
+                     .has_weights = model.missing_weights().empty(),
                      .fail_on = options.fail_on,
                      .budget_ms = options.budget_ms};
   for (FunctionForecast& function : diagnosis.functions) {

@@ -82,6 +82,7 @@ struct CheckReport {
   std::vector<MethodForecast> methods;
   /// What could not be looked at, as sentences.
   std::vector<std::string> unchecked;
+  bool has_weights = true;
   CallTime slowest_call;
 
   Severity fail_on = Severity::Error;

@@ -105,6 +105,7 @@ def test_missing_weights_change_nothing_but_the_caveat(models, tmp_path):
     shutil.rmtree(copy / "Data/com.apple.CoreML/weights")
     whole, bare = command_json("check", models / "one.mlpackage"), command_json("check", copy)
     assert (bare["findings"], bare["programs"]) == (whole["findings"], whole["programs"])
+    assert "Next: aneroid explain" in command("check", copy).stdout
     assert "weight.bin is missing" in bare["unchecked"][0]
 
 
@@ -273,7 +274,9 @@ def test_colour_is_for_terminals_that_allow_it(models):
 def test_the_report_fits_80_columns_and_ends_in_a_command():
     lines = command("check", DEMO.name, cwd=DEMO.parent, exits=1).stdout.splitlines()
     assert max(map(len, lines)) <= 80
-    assert lines[-1].startswith("Next: aneroid ")
+    assert lines[-1] == "Next: aneroid fix model.pte -o fixed.pte"
+    text = command("check", DEMO, "--device", "m4", "--os", "macos15", exits=1).stdout
+    assert text.endswith("-o fixed.pte --device m4 --os macos15\n")
 
 
 def test_a_name_cannot_drive_the_terminal(models, tmp_path):
