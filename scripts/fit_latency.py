@@ -108,7 +108,7 @@ def rebuild_compressed(row: dict[str, str], reference: Path) -> str | None:
     if row["group"] != "apple-cnn" or row["precision"] == "fp16":
         return None
     file = {"ResNet-50": "resnet50.mlmodel", "MobileNetV2": "mobilenet_v2.mlmodel"}[row["model"]]
-    command = [ROOT / "build/bin/aneroid", "inspect", reference / file, "--format", "mil"]
+    command = [str(ROOT / "build/bin/aneroid"), "inspect", str(reference / file), "--format", "mil"]
     form = "sparse" if "sparse" in row["precision"] else weight_format(row["precision"])
     return compress(subprocess.check_output(command, text=True), form)
 
@@ -148,7 +148,8 @@ class Forecaster:
     def errors(self, log_parameters: Vector) -> Vector:
         """The logarithm of each forecast over its published time."""
         print(*np.exp(log_parameters), file=self.requests, flush=True)
-        return np.log(np.array(self.answers.readline().split(), dtype=float) / self.published)
+        forecasts = np.array(self.answers.readline().split(), dtype=float)
+        return np.asarray(np.log(forecasts / self.published), dtype=np.float64)
 
 
 def least_squares(residuals: Callable[[Vector], Vector], start: Vector) -> Vector:
@@ -183,7 +184,8 @@ def fit(forecaster: Forecaster, cases: list[Timing], families: set[str]) -> Vect
 
 def summary(errors: Vector) -> str:
     """The median error and the worst factor."""
-    return f"median {np.median(np.abs(np.expm1(errors))):4.0%}, worst {np.exp(np.abs(errors).max()):.2f}x"
+    median, worst = np.median(np.abs(np.expm1(errors))), np.exp(np.abs(errors).max())
+    return f"median {median:4.0%}, worst {worst:.2f}x"
 
 
 def report(forecaster: Forecaster, cases: list[Timing], options: argparse.Namespace) -> None:

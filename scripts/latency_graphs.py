@@ -155,7 +155,7 @@ def rotate(g: Graph, x: Value, cos: Value, sin: Value) -> Value:
 
 
 def static_llama(tokens: int, context: int) -> str:
-    """ExecuTorch's static Llama 3.2 1B of February 2025: int4, stacked caches, last-token logits."""
+    """ExecuTorch's Llama 3.2 1B of February 2025: int4, stacked caches, last-token logits."""
     g = Graph("int4")
     position = g.input(2, dtype="int32")
     stacks = [g.input(16, 1, 8, context - tokens, 64) for _ in "kv"]

@@ -41,7 +41,8 @@ class Finding:
 
 def _finding(record: dict[str, Any]) -> Finding:
     fields = {name: record[name] for name in Finding.__annotations__}
-    return Finding(**fields | {"source": record["source"] and SourceLine(**record["source"])})
+    fields["source"] = record["source"] and SourceLine(**record["source"])
+    return Finding(**fields)
 
 
 class Report(Generic[_Native]):

@@ -52,6 +52,10 @@ def column(page, number):
     return page.locator(f".rows .row > :nth-child({number})").all_inner_texts()
 
 
+def red_of(page, colour):
+    return page.evaluate(f"parseInt(getComputedStyle(document.body).{colour}.slice(4))")
+
+
 def chain(path, count):
     """Pairs of a convolution that is worth the Neural Engine and an op that it cannot run."""
     tensor, weight = "tensor<fp16, [1, 256, 64, 64]>", "tensor<fp16, [256, 256, 1, 1]>"
@@ -118,10 +122,8 @@ def test_units_are_told_apart_without_colour_in_light_and_dark(page, show, tmp_p
     assert [texture != "none" for texture in textures] == [False, True] * 2
     for scheme, is_light in (("light", True), ("dark", False)):
         page.emulate_media(color_scheme=scheme)
-        colours = page.evaluate(
-            "['backgroundColor', 'color'].map(p => +getComputedStyle(document.body)[p].match(/\\d+/))"
-        )
-        assert (colours[0] - colours[1]) * (1 if is_light else -1) > 150
+        paper, ink = red_of(page, "backgroundColor"), red_of(page, "color")
+        assert (paper - ink if is_light else ink - paper) > 150
 
 
 def test_the_page_does_not_grow_with_25000_ops(page, show, tmp_path):
