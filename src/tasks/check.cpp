@@ -72,6 +72,7 @@ void attach_plan(std::vector<ProgramReport>& programs, const RecordedPlan& plan)
 
 CallTime slowest_call(const Model& model, const CheckReport& report) {
   std::vector<CallTime> calls;
+  calls.reserve(report.methods.size() + report.programs.size());
   for (const MethodForecast& method : report.methods) {
     calls.push_back({method.name, method.ms, method.ms_low, method.ms_high});
   }
