@@ -22,8 +22,8 @@ def input_shapes(tokens: Any, sources: Any) -> dict[str, tuple[Any, ...]]:
     cache = (LAYERS, KEY_HEADS, CACHED, HEAD)
     rotation = (tokens, HEAD // 2)
     return {
-        **{"x": (tokens, WIDTH), "cos": rotation, "sin": rotation, "mask": (tokens, sources)},
-        **{"keys": cache, "values": cache},
+        "x": (tokens, WIDTH), "cos": rotation, "sin": rotation, "mask": (tokens, sources),
+        "keys": cache, "values": cache,
     }
 
 

@@ -13,6 +13,8 @@
 #include "bindings/reports.h"
 #include "formats/executorch/payload.h"
 #include "formats/torch/archive.h"
+#include "formats/write.h"
+#include "ir/compare.h"
 #include "lower/aten_ops.h"
 #include "report/task_reports.h"
 #include "tasks/open.h"
@@ -97,6 +99,15 @@ void bind_running(nb::module_& module) {
 }
 
 void bind_rewriting(nb::module_& module) {
+  module.def("first_difference", first_difference, WithoutGil());
+  module.def(
+      "write_afresh",
+      [](Model model, const Path& path) {
+        std::ranges::for_each(function_sites(model),
+                              [&](const FunctionSite& site) { edit_function(model, site); });
+        write_model(model, path);
+      },
+      WithoutGil());
   bind_report<FixReport>(module, "FixReport").def("html", [](const FixReport& report) {
     return to_html(report);
   });

@@ -188,6 +188,13 @@ Model assemble(std::vector<NamedProgram> methods, const std::string& format,
       format == "pte" && methods.size() > 1 && methods[0].program.function.opset() >= Opset::Ios18;
   for (NamedProgram& named : methods) {
     Function& function = named.program.function;
+    if (format == "pte" && function.body.outputs.empty()) {
+      // Its results are empty or fixed, so there is nothing for Core ML to do.
+      model.host->methods.push_back({.name = named.name});
+      MethodAssembly(*model.host, named, false).run();
+      model.host->methods.back().instructions.clear();
+      continue;
+    }
     if (!shares || model.programs.empty()) {
       model.programs.push_back({.specification_version = specification_version(function.opset()),
                                 .default_function = shares ? named.name : ""});

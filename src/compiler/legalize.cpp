@@ -51,7 +51,6 @@ class Legalizing {
     std::ranges::for_each(result_.inputs,
                           [&](Port& port) { add_output(port, caller_dtype(port)); });
     std::ranges::for_each(result_.buffers, [&](Port& port) { update_buffer(port); });
-    require(!outputs_.empty(), "it returns no tensor with any elements");
     result_.function = copy_.finish(outputs_);
     name_outputs();
     drop_unused_inputs();

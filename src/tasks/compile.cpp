@@ -131,6 +131,7 @@ Model build(std::vector<Job>& jobs, Settings settings, bool is_self_contained,
 /// Writes `model` as a package, and returns what was written with the host that can run it.
 Model write_package(const StagedOutput& staged, Model model, const Settings& settings,
                     std::vector<Treatment>& treatments) {
+  require(!model.programs.empty(), "{}: it returns no tensor with any elements", model.path);
   require(model.programs.size() == 1, "{}: several functions in one package need iOS 18",
           model.path);
   const std::optional<Host> host = std::exchange(model.host, std::nullopt);
@@ -313,6 +314,7 @@ std::string compile_obstacle(const torch::ExportedProgram& program, const Compil
         compiler::prepare(program, settings.opset, false, std::nullopt);
     const Function legal =
         compiler::legalize(prepared.program, {}, {.needs_bounds = false}).function;
+    require(!legal.body.outputs.empty(), "it returns no tensor with any elements");
     check_writable({.programs = {{.functions = {legal}}}});
   } catch (const Error& error) {
     return error.what();

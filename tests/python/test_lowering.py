@@ -15,16 +15,12 @@ SUPPORTED = {name.removeprefix("aten::") for name in aneroid.supported_ops()}
 OPS = [op for op in opinfo.ops() if op.aten_name in SUPPORTED]
 SPECIAL = torch.tensor([0.0, 1.0, -1.0, 0.5, -2.5, 1e-6, 30.0, -1e4, math.inf, -math.inf, math.nan])
 
-UNARY = """abs acos acosh asin asinh atan atanh ceil cos cosh erf erfc exp exp2 expm1 floor frac isfinite
-isinf isnan log log10 log1p log2 logit logical_not nan_to_num neg reciprocal relu round rsqrt sigmoid
-sign sin sinh sqrt square tan tanh trunc""".split()
+UNARY = ["abs", "acos", "acosh", "asin", "asinh", "atan", "atanh", "ceil", "cos", "cosh", "erf", "erfc", "exp", "exp2", "expm1", "floor", "frac", "isfinite", "isinf", "isnan", "log", "log10", "log1p", "log2", "logit", "logical_not", "nan_to_num", "neg", "reciprocal", "relu", "round", "rsqrt", "sigmoid", "sign", "sin", "sinh", "sqrt", "square", "tan", "tanh", "trunc"]
 ACTIVATIONS = (
-    "celu elu hardshrink hardsigmoid hardtanh leaky_relu logsigmoid relu6 selu softplus".split()
+    ["celu", "elu", "hardshrink", "hardsigmoid", "hardtanh", "leaky_relu", "logsigmoid", "relu6", "selu", "softplus"]
 )
-BINARY = """add atan2 copysign div eq fmax fmin fmod ge hypot le logaddexp logical_and logical_xor maximum
-minimum mul ne pow remainder sub xlogy floor_divide""".split()
-INTEGER = """add bitwise_and bitwise_or bitwise_xor floor_divide fmod maximum mul remainder sub
-true_divide""".split()
+BINARY = ["add", "atan2", "copysign", "div", "eq", "fmax", "fmin", "fmod", "ge", "hypot", "le", "logaddexp", "logical_and", "logical_xor", "maximum", "minimum", "mul", "ne", "pow", "remainder", "sub", "xlogy", "floor_divide"]
+INTEGER = ["add", "bitwise_and", "bitwise_or", "bitwise_xor", "floor_divide", "fmod", "maximum", "mul", "remainder", "sub", "true_divide"]
 
 
 def require_like_pytorch(folder, functions, inputs):

@@ -20,8 +20,12 @@ Lowered range(Call c) {
   Builder& builder = c.builder();
   const auto is_known = [&](std::string_view name) { return !c.has(name) || !c.arg(name).value; };
   if (is_known("start") && is_known("end") && is_known("step")) {
-    // In double precision, as PyTorch counts.
-    const double count = std::ceil((c.real("end") - c.real("start", 0)) / c.real("step", 1));
+    // As PyTorch counts: in double precision, but from whole numbers for int64.
+    const auto given = [&](std::string_view name, double fallback) {
+      return c.results[0].dtype == DType::I64 ? std::trunc(c.real(name, fallback))
+                                              : c.real(name, fallback);
+    };
+    const double count = std::ceil((given("end", 0) - given("start", 0)) / given("step", 1));
     require(count >= 0 && count <= INT32_MAX, "the range has {} values", count);
     const DType exact = is_float(c.dtype()) ? DType::F64 : DType::I64;
     const Var steps = cast(arange(builder, static_cast<int64_t>(count)), exact);
