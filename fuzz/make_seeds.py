@@ -1,4 +1,4 @@
-"""Write a few small files of each kind, made by the real exporters, into a folder for each target."""
+"""Write small files made by the real exporters into a folder of seeds for each fuzz target."""
 
 import shutil
 import sys

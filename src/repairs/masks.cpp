@@ -66,7 +66,7 @@ class Softening {
   }
 
   std::optional<ValueId> soften_op(Builder& builder, const Op& op, int steps) {
-    if (!is_one_of(op, {"add", "mul", "select", "cast", "identity", "reshape", "expand_dims",
+    if (!is_one_of(op, {"add", "sub", "mul", "select", "cast", "identity", "reshape", "expand_dims",
                         "squeeze", "transpose", "tile", "slice_by_index", "slice_by_size", "gather",
                         "fill", "fill_like", "band_part", "concat"})) {
       return std::nullopt;

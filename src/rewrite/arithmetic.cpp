@@ -1,5 +1,6 @@
 #include "rewrite/arithmetic.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace aneroid::expr {
@@ -14,6 +15,17 @@ bool is_neutral(Var x, Var y, double neutral) {
 bool is_exact(DType from, DType to) {
   const bool is_same_kind = is_float(from) ? is_float(to) : is_signed_integer(to);
   return from == DType::Bool || (is_same_kind && bits_of(to) > bits_of(from));
+}
+
+/// Whether broadcasting with `shape` makes the result of broadcasting `a` and `b` larger.
+bool adds_axes(const Shape& shape, const Shape& a, const Shape& b) {
+  for (size_t back = 1; back <= shape.size(); ++back) {
+    const auto is_single = [&](const Shape& s) { return back > s.size() || s[s.size() - back] == 1; };
+    if (!is_single(shape) && is_single(a) && is_single(b)) {
+      return true;
+    }
+  }
+  return shape.size() > std::max(a.size(), b.size());
 }
 
 /// The largest along `axes`, or 0 where that is infinite, so that subtracting it gives no NaN.
@@ -96,6 +108,13 @@ Var clamp(Var x, double low, double high) {
 }
 
 Var where(Var condition, Var a, Var b) {
+  // coremltools takes the result's shape from `a` and `b` alone.
+  if (adds_axes(condition.shape(), a.shape(), b.shape())) {
+    if (a.dtype() == DType::Bool) {
+      return (condition & a) | ((!condition) & b);
+    }
+    a = binary("sub", a, cast(condition, a.dtype()) * 0);
+  }
   return a.builder().op("select", {{"cond", condition}, {"a", a}, {"b", b}});
 }
 

@@ -15,12 +15,22 @@ SUPPORTED = {name.removeprefix("aten::") for name in aneroid.supported_ops()}
 OPS = [op for op in opinfo.ops() if op.aten_name in SUPPORTED]
 SPECIAL = torch.tensor([0.0, 1.0, -1.0, 0.5, -2.5, 1e-6, 30.0, -1e4, math.inf, -math.inf, math.nan])
 
-UNARY = ["abs", "acos", "acosh", "asin", "asinh", "atan", "atanh", "ceil", "cos", "cosh", "erf", "erfc", "exp", "exp2", "expm1", "floor", "frac", "isfinite", "isinf", "isnan", "log", "log10", "log1p", "log2", "logit", "logical_not", "nan_to_num", "neg", "reciprocal", "relu", "round", "rsqrt", "sigmoid", "sign", "sin", "sinh", "sqrt", "square", "tan", "tanh", "trunc"]
+UNARY = """
+    abs acos acosh asin asinh atan atanh ceil cos cosh erf erfc exp exp2 expm1 floor frac
+    isfinite isinf isnan log log10 log1p log2 logit logical_not nan_to_num neg reciprocal relu
+    round rsqrt sigmoid sign sin sinh sqrt square tan tanh trunc
+"""
 ACTIVATIONS = (
     ["celu", "elu", "hardshrink", "hardsigmoid", "hardtanh", "leaky_relu", "logsigmoid", "relu6", "selu", "softplus"]
 )
-BINARY = ["add", "atan2", "copysign", "div", "eq", "fmax", "fmin", "fmod", "ge", "hypot", "le", "logaddexp", "logical_and", "logical_xor", "maximum", "minimum", "mul", "ne", "pow", "remainder", "sub", "xlogy", "floor_divide"]
-INTEGER = ["add", "bitwise_and", "bitwise_or", "bitwise_xor", "floor_divide", "fmod", "maximum", "mul", "remainder", "sub", "true_divide"]
+BINARY = """
+    add atan2 copysign div eq fmax fmin fmod ge hypot le logaddexp logical_and logical_xor
+    maximum minimum mul ne pow remainder sub xlogy floor_divide
+"""
+INTEGER = """
+    add bitwise_and bitwise_or bitwise_xor floor_divide fmod maximum mul remainder sub
+    true_divide
+"""
 
 
 def require_like_pytorch(folder, functions, inputs):
@@ -50,18 +60,18 @@ def test_opinfo_samples(tmp_path):
 
 
 def test_special_values_of_one_tensor(tmp_path):
-    functions = [getattr(torch, n) for n in UNARY] + [getattr(F, n) for n in ACTIVATIONS]
+    functions = [getattr(torch, n) for n in UNARY.split()] + [getattr(F, n) for n in ACTIVATIONS.split()]
     require_like_pytorch(tmp_path, functions, [SPECIAL])
 
 
 def test_special_values_of_two_tensors(tmp_path):
-    require_like_pytorch(tmp_path, [getattr(torch, n) for n in BINARY], [SPECIAL, SPECIAL[:, None]])
+    require_like_pytorch(tmp_path, [getattr(torch, n) for n in BINARY.split()], [SPECIAL, SPECIAL[:, None]])
 
 
 @pytest.mark.parametrize("dtype", [torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64])
 def test_integers_wrap_and_round_as_in_pytorch(tmp_path, dtype):
     values = torch.tensor([1, -1, 2, -7, 100, 127, -128, 30001]).to(dtype)
-    require_like_pytorch(tmp_path, [getattr(torch, n) for n in INTEGER], [values, values[:, None]])
+    require_like_pytorch(tmp_path, [getattr(torch, n) for n in INTEGER.split()], [values, values[:, None]])
 
 
 @pytest.mark.parametrize("first", [torch.bool, torch.uint8, torch.int64, torch.float32])

@@ -1,0 +1,201 @@
+"""Repairs and compiles language models of the reported sizes, with random weights.
+
+docs/repairing.md and docs/compiling.md give the method. The stock exporter needs about 12 GB of
+memory and some minutes for each model; its files are kept in FOLDER and used again.
+"""
+
+import argparse
+import json
+import multiprocessing
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from executorch.exir import ExecutorchBackendConfig, to_edge_transform_and_lower
+from executorch.exir.passes import MemoryPlanningPass
+from torch import Tensor
+from torchao.quantization import IntxWeightOnlyConfig, PerAxis, PerGroup, quantize_
+
+ROOT = Path(__file__).resolve().parent.parent
+sys.path[:0] = [str(ROOT / "tests/python"), str(ROOT / "examples/language_model")]
+
+import exporting  # noqa: E402
+from decoder import Decoder  # noqa: E402
+
+import aneroid  # noqa: E402
+
+FOUR_FAILURES = {"output-mismatch", "diagonal-as-mask", "extent-limit", "runtime-slice"}
+FOUR_FAILURES |= {"stacked-cache", "narrow-state", "weights-size", "block-scales"}
+# Tokens per call and context length, from pytorch/executorch 8439.
+REPORTED_SHAPES = [(1, 512), (256, 512), (1, 1024), (32, 1024), (64, 1024), (130, 1024), (256, 1024)]
+REPORTED_SHAPES += [(512, 1024), (64, 2048), (32, 512), (64, 512), (128, 512), (128, 1024), (1, 2048)]
+GRANULARITY = {"llama": PerAxis(0), "lfm2": None, "lfm2-4bit": PerGroup(32)}
+
+
+class Reported(torch.nn.Module):
+    """A decoder as the reports had it: stacked caches, sliced tables, and convolutions as state."""
+
+    def __init__(self, decoder: Decoder, context: int) -> None:
+        super().__init__()
+        self.decoder, self.context = decoder, context
+        cos, sin = decoder.rotations(context)
+        self.cos, self.sin = torch.nn.Buffer(cos.half()), torch.nn.Buffer(sin.half())
+        for i, cache in enumerate(decoder.empty_caches(1)):
+            if cache.dim() == 3:
+                self.register_buffer(f"past_{i}", cache.half())
+
+    def forward(self, x: Tensor, position: Tensor, mask: Tensor, keys: Tensor, values: Tensor) -> Any:
+        """Return the logits, and the new keys and values of all layers."""
+        start, count = position[0].item(), x.shape[1]
+        torch._check(start >= 0)
+        torch._check(start <= self.context - count)
+        tables = self.cos.narrow(0, start, count), self.sin.narrow(0, start, count), mask
+        layers = (stack[i] for i in range(len(keys)) for stack in (keys, values))
+        blanks = enumerate(self.decoder.empty_caches(1))
+        caches = [getattr(self, f"past_{i}") if c.dim() == 3 else next(layers) for i, c in blanks]
+        logits, *updates = self.decoder.step(x, tables, caches)
+        for cache, update in zip(caches, updates, strict=True):
+            if cache.dim() == 3:
+                cache.copy_(update)
+        new = [update for update in updates if update.dim() == 4]
+        return logits, torch.stack(new[::2]), torch.stack(new[1::2])
+
+
+def decoder_of(name: str, layers: int) -> Decoder:
+    """Return Llama 3.2 1B or LFM2.5 1.2B, by their published configurations."""
+    shared = {"hidden_size": 2048, "num_attention_heads": 32, "num_key_value_heads": 8}
+    shared |= {"num_hidden_layers": layers, "tie_word_embeddings": True}
+    if name == "llama":
+        config = transformers.LlamaConfig(vocab_size=128256, intermediate_size=8192, **shared)
+    else:
+        attending = [i for i in (2, 5, 8, 10, 12, 14) if i < layers]
+        config = transformers.Lfm2Config(vocab_size=65536, intermediate_size=12288, full_attn_idxs=attending, **shared)
+    torch.manual_seed(0)
+    return Decoder(transformers.AutoModelForCausalLM.from_config(config, dtype=torch.half)).eval()
+
+
+def program_of(decoder: Decoder, tokens: int, context: int) -> torch.export.ExportedProgram:
+    """Export a decoder in the reported form."""
+    layers = sum(cache.dim() == 4 for cache in decoder.empty_caches(1)) // 2
+    stack = (layers, 1, decoder.shared_heads, context - tokens, decoder.head_size)
+    shapes = [(1, tokens, 2048), (tokens, context), stack, stack]
+    x, mask, keys, values = (torch.zeros(shape, dtype=torch.half) for shape in shapes)
+    with torch.no_grad():
+        return torch.export.export(Reported(decoder, context), (x, torch.tensor([0]), mask, keys, values))
+
+
+def lower_with_stock(program: torch.export.ExportedProgram, path: Path) -> None:
+    """Write a .pte whose caller supplies the inputs' memory, and beside it the time that took."""
+    began = time.perf_counter()
+    edge = to_edge_transform_and_lower(program, partitioner=[exporting.partitioner()])
+    planning = MemoryPlanningPass(alloc_graph_input=False)
+    with path.open("wb") as file:
+        edge.to_executorch(ExecutorchBackendConfig(memory_planning_pass=planning)).write_to_file(file)
+    path.with_suffix(".seconds").write_text(str(time.perf_counter() - began))
+
+
+def quantized(decoder: Decoder, granularity: Any) -> Decoder:
+    """Return the decoder with int4 linears, unless `granularity` is None."""
+    if granularity is not None:
+        decoder.head.weight = torch.nn.Parameter(decoder.head.weight.clone())
+        quantize_(decoder, IntxWeightOnlyConfig(torch.int4, granularity))
+    return decoder
+
+
+def export(name: str, folder: Path) -> None:
+    """Write the stock export of one model, and for the Llama its unquantised .pt2 too."""
+    decoder = decoder_of(name, 16)
+    if name == "llama":
+        torch.export.save(program_of(decoder, 1, 1024), folder / "llama.pt2")
+    lower_with_stock(program_of(quantized(decoder, GRANULARITY[name]), 1, 1024), folder / f"{name}.pte")
+
+
+def measured(*arguments: object, stop_at: Path | None = None) -> tuple[dict[str, Any], list[tuple[float, float]]]:
+    """Run the command. Return its report, and the seconds and the peak of anonymous memory in MB
+    until a file appears that matches `stop_at`, and for the rest."""
+    began, peak, phases = time.perf_counter(), 0.0, []
+    words = [exporting.COMMAND, *map(str, arguments), "--format", "json"]
+    report = Path(str(arguments[1])).with_suffix(".json")
+    with report.open("w") as output, subprocess.Popen(words, stdout=output) as process:
+        while process.poll() is None:
+            status = Path(f"/proc/{process.pid}/status").read_text().partition("RssAnon:")[2]
+            peak = max(peak, float(status.split()[0]) / 1000 if status else 0)
+            if stop_at and not phases and any(stop_at.parent.glob(f".aneroid-*/{stop_at.name}")):
+                phases.append((time.perf_counter() - began, peak))
+                began, peak = time.perf_counter(), 0
+            time.sleep(0.02)
+    return json.loads(report.read_text()), [*phases, (time.perf_counter() - began, peak)]
+
+
+def repair(name: str, folder: Path) -> bool:
+    """Print the cost of `fix`, and return whether every target is met."""
+    path, fixed = folder / f"{name}.pte", folder / "fixed.pte"
+    began = time.perf_counter()
+    shutil.copy(path, fixed)
+    subprocess.run(["sync", fixed], check=True)
+    copying, is_lossy = time.perf_counter() - began, name == "lfm2-4bit"
+    flags = ["--allow", "lossy"] if is_lossy else []
+    report, ((writing, memory), (checking, _)) = measured("fix", path, "-o", fixed, *flags, stop_at=folder / "model")
+    left = FOUR_FAILURES & {f["rule"] for f in report["after"]["findings"] if f["severity"] != "note"}
+    late = [s for p in report["after"]["programs"] for s in p["segments"][1:] if s["unit"] == "cpu"]
+    print(
+        f"{name}: written {report['written']}, left {sorted(left)}, {len(late)} late CPU segments, "
+        f"forecast {report['before']['ms']:.0f} to {report['after']['ms']:.0f} ms; rewriting "
+        f"{writing:.1f} s ({writing / copying:.1f} copies) in {memory:.0f} MB, checking {checking:.1f} s"
+    )
+    is_cheap = memory < 1000 and checking < 30 and (is_lossy or writing <= 3 * copying)
+    return report["written"] and not left and not (late and name == "llama") and is_cheap
+
+
+def compile_llama(folder: Path) -> bool:
+    """Print the cost of `compile` beside the stock lowering's."""
+    _, ((seconds, memory),) = measured("compile", folder / "llama.pt2", "-o", folder / "fixed.pte", "--weights", "int4")
+    stock = float((folder / "llama.seconds").read_text())
+    print(f"compile: {seconds:.1f} s in {memory:.0f} MB; stock {stock:.0f} s, {stock / seconds:.0f}x")
+    return stock >= 30 * seconds and memory < 1000
+
+
+def repair_reported_shapes(folder: Path) -> bool:
+    """Repair two layers of the Llama at each reported shape, and look at the form that results."""
+    decoder = quantized(decoder_of("llama", 2), GRANULARITY["llama"])
+    decoder.head = torch.nn.Identity()
+    good = 0
+    for tokens, context in REPORTED_SHAPES:
+        lower_with_stock(program_of(decoder, tokens, context), folder / "shape.pte")
+        fixed = aneroid.fix(folder / "shape.pte", folder / "fixed.pte").path
+        text = aneroid.mil_text(fixed)
+        outputs = [op["output_type"] for op in aneroid.check(fixed).programs[0]["ops"] if op["type"] == "linear"]
+        good += f"[2, 1, 8, {context - tokens}, 64]" not in text and not any("8192]" in o for o in outputs)
+    print(f"shapes: {good} of {len(REPORTED_SHAPES)} have a cache for each layer and split linears")
+    return good == len(REPORTED_SHAPES)
+
+
+def main() -> int:
+    """Run the parts that were asked for."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--only", nargs="+", default=[*GRANULARITY, "shapes"], choices=[*GRANULARITY, "shapes"])
+    options = parser.parse_args()
+    options.folder.mkdir(parents=True, exist_ok=True)
+    results = []
+    for name in (name for name in options.only if name in GRANULARITY):
+        if not (options.folder / f"{name}.seconds").exists():
+            # In a process of its own, so that its memory is given back.
+            exporter = multiprocessing.get_context("spawn").Process(target=export, args=(name, options.folder))
+            exporter.start()
+            exporter.join()
+        results.append(repair(name, options.folder))
+    if "llama" in options.only:
+        results.append(compile_llama(options.folder))
+    if "shapes" in options.only:
+        results.append(repair_reported_shapes(options.folder))
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
