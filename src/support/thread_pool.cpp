@@ -5,6 +5,7 @@
 #endif
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -58,22 +59,35 @@ class Signal {
   std::condition_variable changed_;
 };
 
-/// One call of `parallel_for`, which lives on its caller's stack.
+/// One call of `parallel_for`, which lives on its caller's stack. Each thread starts on its own
+/// share of the indices, so that it tends to read what it wrote in the loop before.
 struct Loop {
+  static constexpr int kMaxShares = 16;
+
+  struct alignas(64) Share {
+    std::atomic<int64_t> taken = 0;
+  };
+
   int64_t count;
   void* body;
   void (*call)(void*, int64_t);
-  std::atomic<int64_t> next = 0;
+  int shares;
+  std::array<Share, kMaxShares> progress;
   std::atomic<bool> failed = false;
   std::exception_ptr error;
 
-  void take_part() noexcept {
+  void take_part(int thread) noexcept {
     try {
-      for (int64_t index = next++; index < count; index = next++) {
-        call(body, index);
+      for (int turn = 0; turn < shares; ++turn) {
+        const int share = (thread + turn) % shares;
+        const int64_t first = count * share / shares;
+        const int64_t end = count * (share + 1) / shares;
+        std::atomic<int64_t>& taken = progress[share].taken;
+        for (int64_t index = first + taken++; index < end && !failed; index = first + taken++) {
+          call(body, index);
+        }
       }
     } catch (...) {
-      next = count;
       if (!failed.exchange(true)) {
         error = std::current_exception();
       }
@@ -99,14 +113,14 @@ class ThreadPool::Workers {
   /// Runs `loop` to its end, with the workers unless they are in another loop.
   void share(Loop& loop) noexcept {
     if (busy_.exchange(true)) {
-      loop.take_part();
+      loop.take_part(0);
       return;
     }
     start();
     current_ = &loop;
     ++generation_;
     posted_.notify();
-    loop.take_part();
+    loop.take_part(0);
     // A worker counts itself in before it reads `current_`, so it is either waited for here or
     // finds no loop. One that is slow to wake thus delays nobody.
     current_ = nullptr;
@@ -118,14 +132,15 @@ class ThreadPool::Workers {
   void start() {
     try {
       while (threads_.size() < count_) {
-        threads_.emplace_back([this] { work(); });
+        threads_.emplace_back(
+            [this, thread = threads_.size() + 1] { work(static_cast<int>(thread)); });
       }
     } catch (const std::system_error&) {
       count_ = threads_.size();  // The system allows no more; loops still finish with fewer.
     }
   }
 
-  void work() {
+  void work(int thread) {
     for (uint64_t seen = 0;;) {
       posted_.wait_until([&] { return generation_ != seen; });
       seen = generation_;
@@ -134,7 +149,7 @@ class ThreadPool::Workers {
       }
       ++inside_;
       if (Loop* loop = current_) {
-        loop->take_part();
+        loop->take_part(thread);
       }
       if (--inside_ == 0) {
         left_.notify();
@@ -169,7 +184,7 @@ void ThreadPool::run(int64_t count, void* body, Call call) {
     }
     return;
   }
-  Loop loop{count, body, call};
+  Loop loop{count, body, call, std::min(size_, Loop::kMaxShares)};
   workers_->share(loop);
   if (loop.error) {
     std::rethrow_exception(loop.error);
