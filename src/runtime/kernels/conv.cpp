@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "runtime/kernels/tasks.h"
+#include "runtime/kernels/winograd.h"
 #include "support/buffer_pool.h"
 #include "support/error.h"
 
@@ -147,6 +148,9 @@ Convolution::Convolution(ThreadPool& pool, const ConvShape& shape, const float* 
     depthwise_ = transposed(weights, 1, shape.groups, taps);
     return;
   }
+  if (suits_winograd(shape)) {
+    winograd_ = winograd_weights(pool, shape, weights);
+  }
   for (int64_t group = 0; group < shape.groups; ++group, weights += inputs * outputs * taps) {
     if (shape.is_transposed) {
       groups_.emplace_back(pool, MatmulShape{.n = taps * outputs, .k = inputs},
@@ -165,7 +169,7 @@ void Convolution::run(ThreadPool& pool, const ConvShape& shape, const float* x, 
           x, stages, y);
   } else if (shape.is_transposed) {
     run_transposed(pool, shape, x, bias, stages, y);
-  } else {
+  } else if (!suits_winograd(shape) || !winograd_conv(pool, shape, winograd_, x, bias, stages, y)) {
     run_by_patches(pool, shape, x, bias, stages, y);
   }
 }

@@ -26,8 +26,8 @@ class Convolution {
   /// [in_channels, out_channels / groups, taps].
   Convolution(ThreadPool& pool, const ConvShape& shape, const float* weights);
 
-  /// `shape` may differ from the first in its batch, and in its axes' sizes and padding. `bias`
-  /// may be null. The stages see `y` as a matrix [positions, out_channels].
+  /// `shape` may differ from the first in its batch and its axes, if their kernels and
+  /// `suits_winograd` do not. `bias` may be null. The stages see `y` as [positions, out_channels].
   void run(ThreadPool& pool, const ConvShape& shape, const float* x, const float* bias,
            Stages stages, float* y) const;
 
@@ -40,6 +40,7 @@ class Convolution {
   /// One for each group; none for a depthwise convolution.
   std::vector<PackedMatrix> groups_;
   std::vector<float> depthwise_;
+  std::vector<PackedMatrix> winograd_;
 };
 
 }  // namespace aneroid::kernels

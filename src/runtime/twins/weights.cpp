@@ -5,6 +5,7 @@
 
 #include "ops/checks.h"
 #include "ops/view.h"
+#include "runtime/kernels/winograd.h"
 #include "runtime/storage.h"
 
 namespace aneroid::twins {
@@ -171,7 +172,7 @@ const kernels::Convolution* WeightCache::convolution(ValueId id, const kernels::
   if (!constants_.holds(id)) {
     return nullptr;
   }
-  const std::tuple key(id, shape.groups, shape.is_transposed);
+  const std::tuple key(id, shape.groups, shape.is_transposed, kernels::suits_winograd(shape));
   if (!convolutions_.contains(key)) {
     const OwnBuffers buffers;
     const Tensor weights = converted(constants_.declared(id), DType::F32);

@@ -41,7 +41,7 @@ class WeightCache {
   ThreadPool& pool_;
   std::map<ValueId, HeldWeights> matrices_;
   std::map<std::pair<ValueId, bool>, kernels::PackedMatrix> packed_;
-  std::map<std::tuple<ValueId, int64_t, bool>, kernels::Convolution> convolutions_;
+  std::map<std::tuple<ValueId, int64_t, bool, bool>, kernels::Convolution> convolutions_;
   int64_t packed_bytes_ = 0;
 };
 

@@ -92,6 +92,26 @@ TEST(Conv, MatchesItsTwinOnCommonLayers) {
   }
 }
 
+TEST(Conv, MatchesItsTwinByWinogradsMethod) {
+  check_conv({1, 32, 48, 1, {{{}, {9, 3, 1, 1, 1, 1}, {10, 3, 1, 1, 1, 1}}}}, true);
+  check_conv({2, 32, 32, 1, {{{}, {19, 3}, {18, 3, 1, 1, 3, 0}}}}, false);
+}
+
+TEST(Conv, KeepsAnInfinityInfinite) {
+  const Axis side{12, 3, 1, 1, 0, 0, 10};
+  const ConvShape shape{1, 32, 32, 1, {{{}, side, side}}};
+  const std::vector<float> weights(32 * 32 * 9, 1);
+  std::vector<float> x(12 * 12 * 32, 1);
+  x[13 * 32] = INFINITY;
+  ThreadPool pool(1);
+  on_every_target([&] {
+    std::vector<float> y(10 * 10 * 32);
+    Convolution(pool, shape, weights.data()).run(pool, shape, x.data(), nullptr, {}, y.data());
+    EXPECT_EQ(y[32], INFINITY);
+    EXPECT_EQ(y[64], 32 * 9);
+  });
+}
+
 TEST(Conv, MatchesItsTwinOnRandomShapes) {
   std::mt19937 engine(1);
   const auto up_to = [&](int64_t most) { return 1 + static_cast<int64_t>(engine() % most); };
