@@ -1,6 +1,5 @@
-# Loaded by products.py, so that the kernels and PyTorch are timed in one process.
+# Loaded by products.py, so that the kernels and PyTorch are timed in one process, and by models.py.
 add_library(kernel_benchmark MODULE products.cpp machine.cpp)
-target_include_directories(kernel_benchmark PRIVATE .)
 target_compile_definitions(kernel_benchmark PRIVATE
                            $<TARGET_PROPERTY:aneroid_kernels,COMPILE_DEFINITIONS>)
 target_link_libraries(kernel_benchmark PRIVATE aneroid_kernels)

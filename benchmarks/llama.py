@@ -21,10 +21,8 @@ def input_shapes(tokens: Any, sources: Any) -> dict[str, tuple[Any, ...]]:
     """The inputs, for a number of tokens, and of those and the cached ones together."""
     cache = (LAYERS, KEY_HEADS, CACHED, HEAD)
     rotation = (tokens, HEAD // 2)
-    return {
-        "x": (tokens, WIDTH), "cos": rotation, "sin": rotation, "mask": (tokens, sources),
-        "keys": cache, "values": cache,
-    }
+    shapes = {"x": (tokens, WIDTH), "cos": rotation, "sin": rotation, "mask": (tokens, sources)}
+    return {**shapes, "keys": cache, "values": cache}
 
 
 def example(tokens: int) -> dict[str, NDArray[Any]]:

@@ -6,7 +6,7 @@
 #include "support/thread_pool.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "machine.cpp"
+#define HWY_TARGET_INCLUDE "../benchmarks/machine.cpp"  // From src, which is on the path.
 #include <hwy/foreach_target.h>  // Compiles this file once for each target.
 
 #include "runtime/kernels/simd-inl.h"
