@@ -32,8 +32,24 @@ import aneroid  # noqa: E402
 FOUR_FAILURES = {"output-mismatch", "diagonal-as-mask", "extent-limit", "runtime-slice"}
 FOUR_FAILURES |= {"stacked-cache", "narrow-state", "weights-size", "block-scales"}
 # Tokens per call and context length, from pytorch/executorch 8439.
-REPORTED_SHAPES = [(1, 512), (256, 512), (1, 1024), (32, 1024), (64, 1024), (130, 1024), (256, 1024)]
-REPORTED_SHAPES += [(512, 1024), (64, 2048), (32, 512), (64, 512), (128, 512), (128, 1024), (1, 2048)]
+REPORTED_SHAPES = [
+    (1, 512),
+    (256, 512),
+    (1, 1024),
+    (32, 1024),
+    (64, 1024),
+    (130, 1024),
+    (256, 1024),
+]
+REPORTED_SHAPES += [
+    (512, 1024),
+    (64, 2048),
+    (32, 512),
+    (64, 512),
+    (128, 512),
+    (128, 1024),
+    (1, 2048),
+]
 GRANULARITY = {"llama": PerAxis(0), "lfm2": None, "lfm2-4bit": PerGroup(32)}
 
 
@@ -49,7 +65,9 @@ class Reported(torch.nn.Module):
             if cache.dim() == 3:
                 self.register_buffer(f"past_{i}", cache.half())
 
-    def forward(self, x: Tensor, position: Tensor, mask: Tensor, keys: Tensor, values: Tensor) -> Any:
+    def forward(
+        self, x: Tensor, position: Tensor, mask: Tensor, keys: Tensor, values: Tensor
+    ) -> Any:
         """Return the logits, and the new keys and values of all layers."""
         start, count = position[0].item(), x.shape[1]
         torch._check(start >= 0)
@@ -74,7 +92,9 @@ def decoder_of(name: str, layers: int) -> Decoder:
         config = transformers.LlamaConfig(vocab_size=128256, intermediate_size=8192, **shared)
     else:
         attending = [i for i in (2, 5, 8, 10, 12, 14) if i < layers]
-        config = transformers.Lfm2Config(vocab_size=65536, intermediate_size=12288, full_attn_idxs=attending, **shared)
+        config = transformers.Lfm2Config(
+            vocab_size=65536, intermediate_size=12288, full_attn_idxs=attending, **shared
+        )
     torch.manual_seed(0)
     return Decoder(transformers.AutoModelForCausalLM.from_config(config, dtype=torch.half)).eval()
 
@@ -86,7 +106,9 @@ def program_of(decoder: Decoder, tokens: int, context: int) -> torch.export.Expo
     shapes = [(1, tokens, 2048), (tokens, context), stack, stack]
     x, mask, keys, values = (torch.zeros(shape, dtype=torch.half) for shape in shapes)
     with torch.no_grad():
-        return torch.export.export(Reported(decoder, context), (x, torch.tensor([0]), mask, keys, values))
+        return torch.export.export(
+            Reported(decoder, context), (x, torch.tensor([0]), mask, keys, values)
+        )
 
 
 def lower_with_stock(program: torch.export.ExportedProgram, path: Path) -> None:
@@ -95,7 +117,9 @@ def lower_with_stock(program: torch.export.ExportedProgram, path: Path) -> None:
     edge = to_edge_transform_and_lower(program, partitioner=[exporting.partitioner()])
     planning = MemoryPlanningPass(alloc_graph_input=False)
     with path.open("wb") as file:
-        edge.to_executorch(ExecutorchBackendConfig(memory_planning_pass=planning)).write_to_file(file)
+        edge.to_executorch(ExecutorchBackendConfig(memory_planning_pass=planning)).write_to_file(
+            file
+        )
     path.with_suffix(".seconds").write_text(str(time.perf_counter() - began))
 
 
@@ -112,10 +136,14 @@ def export(name: str, folder: Path) -> None:
     decoder = decoder_of(name, 16)
     if name == "llama":
         torch.export.save(program_of(decoder, 1, 1024), folder / "llama.pt2")
-    lower_with_stock(program_of(quantized(decoder, GRANULARITY[name]), 1, 1024), folder / f"{name}.pte")
+    lower_with_stock(
+        program_of(quantized(decoder, GRANULARITY[name]), 1, 1024), folder / f"{name}.pte"
+    )
 
 
-def measured(*arguments: object, stop_at: Path | None = None) -> tuple[dict[str, Any], list[tuple[float, float]]]:
+def measured(
+    *arguments: object, stop_at: Path | None = None
+) -> tuple[dict[str, Any], list[tuple[float, float]]]:
     """Run the command. Return its report, and the seconds and the peak of anonymous memory in MB
     until a file appears that matches `stop_at`, and for the rest."""
     began, peak, phases = time.perf_counter(), 0.0, []
@@ -140,8 +168,12 @@ def repair(name: str, folder: Path) -> bool:
     subprocess.run(["sync", fixed], check=True)
     copying, is_lossy = time.perf_counter() - began, name == "lfm2-4bit"
     flags = ["--allow", "lossy"] if is_lossy else []
-    report, ((writing, memory), (checking, _)) = measured("fix", path, "-o", fixed, *flags, stop_at=folder / "model")
-    left = FOUR_FAILURES & {f["rule"] for f in report["after"]["findings"] if f["severity"] != "note"}
+    report, ((writing, memory), (checking, _)) = measured(
+        "fix", path, "-o", fixed, *flags, stop_at=folder / "model"
+    )
+    left = FOUR_FAILURES & {
+        f["rule"] for f in report["after"]["findings"] if f["severity"] != "note"
+    }
     late = [s for p in report["after"]["programs"] for s in p["segments"][1:] if s["unit"] == "cpu"]
     print(
         f"{name}: written {report['written']}, left {sorted(left)}, {len(late)} late CPU segments, "
@@ -154,9 +186,13 @@ def repair(name: str, folder: Path) -> bool:
 
 def compile_llama(folder: Path) -> bool:
     """Print the cost of `compile` beside the stock lowering's."""
-    _, ((seconds, memory),) = measured("compile", folder / "llama.pt2", "-o", folder / "fixed.pte", "--weights", "int4")
+    _, ((seconds, memory),) = measured(
+        "compile", folder / "llama.pt2", "-o", folder / "fixed.pte", "--weights", "int4"
+    )
     stock = float((folder / "llama.seconds").read_text())
-    print(f"compile: {seconds:.1f} s in {memory:.0f} MB; stock {stock:.0f} s, {stock / seconds:.0f}x")
+    print(
+        f"compile: {seconds:.1f} s in {memory:.0f} MB; stock {stock:.0f} s, {stock / seconds:.0f}x"
+    )
     return stock >= 30 * seconds and memory < 1000
 
 
@@ -169,8 +205,14 @@ def repair_reported_shapes(folder: Path) -> bool:
         lower_with_stock(program_of(decoder, tokens, context), folder / "shape.pte")
         fixed = aneroid.fix(folder / "shape.pte", folder / "fixed.pte").path
         text = aneroid.mil_text(fixed)
-        outputs = [op["output_type"] for op in aneroid.check(fixed).programs[0]["ops"] if op["type"] == "linear"]
-        good += f"[2, 1, 8, {context - tokens}, 64]" not in text and not any("8192]" in o for o in outputs)
+        outputs = [
+            op["output_type"]
+            for op in aneroid.check(fixed).programs[0]["ops"]
+            if op["type"] == "linear"
+        ]
+        good += f"[2, 1, 8, {context - tokens}, 64]" not in text and not any(
+            "8192]" in o for o in outputs
+        )
     print(f"shapes: {good} of {len(REPORTED_SHAPES)} have a cache for each layer and split linears")
     return good == len(REPORTED_SHAPES)
 
@@ -179,14 +221,18 @@ def main() -> int:
     """Run the parts that were asked for."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", nargs="+", default=[*GRANULARITY, "shapes"], choices=[*GRANULARITY, "shapes"])
+    parser.add_argument(
+        "--only", nargs="+", default=[*GRANULARITY, "shapes"], choices=[*GRANULARITY, "shapes"]
+    )
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     results = []
     for name in (name for name in options.only if name in GRANULARITY):
         if not (options.folder / f"{name}.seconds").exists():
             # In a process of its own, so that its memory is given back.
-            exporter = multiprocessing.get_context("spawn").Process(target=export, args=(name, options.folder))
+            exporter = multiprocessing.get_context("spawn").Process(
+                target=export, args=(name, options.folder)
+            )
             exporter.start()
             exporter.join()
         results.append(repair(name, options.folder))

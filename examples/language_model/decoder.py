@@ -33,7 +33,9 @@ class Decoder(torch.nn.Module):
         if config.model_type not in {"llama", "lfm2", "qwen2"}:
             raise ValueError(f"{config.model_type} is not a Llama-family or LFM2 model")
         self.body, self.head = model.model, model.lm_head
-        self.head_size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        self.head_size = (
+            getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        )
         self.shared_heads = config.num_key_value_heads
 
     def empty_caches(self, length: int) -> list[Tensor]:
@@ -91,5 +93,7 @@ class Decoder(torch.nn.Module):
             updates += new
         return [self.head(_first_of(self.body, "norm", "embedding_norm")(x)), *updates]
 
-    def forward(self, tokens: Tensor, cos: Tensor, sin: Tensor, mask: Tensor, *caches: Tensor) -> Any:
+    def forward(
+        self, tokens: Tensor, cos: Tensor, sin: Tensor, mask: Tensor, *caches: Tensor
+    ) -> Any:
         return self.step(self.body.embed_tokens(tokens), (cos, sin, mask), list(caches))

@@ -38,7 +38,13 @@ class Conversation:
         mask[:, :start] = 0
         mask[:, self.context :] = mask[:, self.context :].triu(1)
         rows = slice(start, start + count)
-        return torch.tensor([tokens], dtype=torch.int32), self.cos[rows], self.sin[rows], mask, *self.caches
+        return (
+            torch.tensor([tokens], dtype=torch.int32),
+            self.cos[rows],
+            self.sin[rows],
+            mask,
+            *self.caches,
+        )
 
     def feed(self, method: aneroid.Session, tokens: list[int]) -> Any:
         """Return the logits after each token."""
@@ -55,7 +61,10 @@ def compile_model(decoder: Decoder, options: argparse.Namespace) -> None:
     blank = Conversation(decoder, options.context)
     lengths = {"prefill": options.tokens_per_call, "decode": 1}
     with torch.no_grad():
-        programs = {name: torch.export.export(decoder, blank.arguments([0] * length)) for name, length in lengths.items()}
+        programs = {
+            name: torch.export.export(decoder, blank.arguments([0] * length))
+            for name, length in lengths.items()
+        }
     print(aneroid.compile(programs, None, options.output, weights=options.weights))
 
 
@@ -67,11 +76,17 @@ def generate(decoder: Decoder, tokenizer: Any, options: argparse.Namespace) -> l
         text = tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True)
     tokens = list(tokenizer(text, add_special_tokens=not tokenizer.chat_template)["input_ids"])
     prefill, decode = (aneroid.Session(options.output, method=m) for m in ("prefill", "decode"))
-    conversation, chunk, start = Conversation(decoder, options.context), options.tokens_per_call, len(tokens)
+    conversation, chunk, start = (
+        Conversation(decoder, options.context),
+        options.tokens_per_call,
+        len(tokens),
+    )
     while len(tokens) < min(start + options.new_tokens, options.context):
         waiting = tokens[conversation.position :]
         is_chunk = len(waiting) >= chunk
-        logits = conversation.feed(prefill if is_chunk else decode, waiting[: chunk if is_chunk else 1])
+        logits = conversation.feed(
+            prefill if is_chunk else decode, waiting[: chunk if is_chunk else 1]
+        )
         if conversation.position == len(tokens):
             tokens.append(int(logits[-1].argmax()))
             if tokens[-1] == tokenizer.eos_token_id:
@@ -80,16 +95,23 @@ def generate(decoder: Decoder, tokenizer: Any, options: argparse.Namespace) -> l
     return tokens
 
 
-def agreement(model: Any, decoder: Decoder, tokens: list[int], options: argparse.Namespace) -> float:
+def agreement(
+    model: Any, decoder: Decoder, tokens: list[int], options: argparse.Namespace
+) -> float:
     """Return the share of steps at which the top token is PyTorch's, both being fed one text."""
     count = options.compare
     with torch.no_grad():
         text = torch.tensor([tokens[:count]])
         if (missing := count - text.shape[1]) > 0:
             torch.manual_seed(0)
-            text = model.generate(text, min_new_tokens=missing, max_new_tokens=missing, do_sample=True)
+            text = model.generate(
+                text, min_new_tokens=missing, max_new_tokens=missing, do_sample=True
+            )
         expected = model(text).logits[0].argmax(-1).tolist()
-    conversation, decode = Conversation(decoder, options.context), aneroid.Session(options.output, method="decode")
+    conversation, decode = (
+        Conversation(decoder, options.context),
+        aneroid.Session(options.output, method="decode"),
+    )
     given = [int(conversation.feed(decode, [token])[0].argmax()) for token in text[0].tolist()]
     matches = sum(a == b for a, b in zip(given, expected, strict=True))
     print(f"The top token is PyTorch's (fp32) at {matches} of {count} teacher-forced steps.")
@@ -98,8 +120,12 @@ def agreement(model: Any, decoder: Decoder, tokens: list[int], options: argparse
 
 def main() -> int:
     """Compile, check, generate, and compare if asked."""
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("model", nargs="?", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a name or a folder")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument(
+        "model", nargs="?", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a name or a folder"
+    )
     parser.add_argument("--tokens-per-call", type=int, default=32)
     parser.add_argument("--context", type=int, default=256)
     parser.add_argument("--weights", default="", help="as for `aneroid compile`; fp16 by default")
@@ -115,7 +141,10 @@ def main() -> int:
     decoder = Decoder(load(torch.half))
     compile_model(decoder, options)
     tokens = generate(decoder, transformers.AutoTokenizer.from_pretrained(options.model), options)
-    is_close = not options.compare or agreement(load(torch.float), decoder, tokens, options) >= LEAST_AGREEMENT
+    is_close = (
+        not options.compare
+        or agreement(load(torch.float), decoder, tokens, options) >= LEAST_AGREEMENT
+    )
     return 0 if is_close and aneroid.check(options.output, fail_on="warning").ok else 1
 
 

@@ -5,6 +5,7 @@ import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from executorch.exir.backend import partitioner, utils
 from executorch.exir.backend.compile_spec_schema import CompileSpec
@@ -13,7 +14,7 @@ from torch.fx import Node
 from torch.fx.passes.infra.partitioner import CapabilityBasedPartitioner
 from torch.fx.passes.operator_support import create_op_support
 
-from aneroid import _backend, _core, _graph_json, _torch
+from aneroid import _backend, _core, _graph_json
 
 _PASSED_DTYPES = {torch.bool, torch.uint8, torch.int16, torch.int32, torch.int64}
 _PASSED_DTYPES |= {torch.float16, torch.float32, torch.float64}
@@ -33,6 +34,20 @@ def _can_pass(node: Node) -> bool:
 
 def _is_number(node: Node) -> bool:
     return isinstance(node.meta.get("val"), torch.SymInt | torch.SymFloat | torch.SymBool | int)
+
+
+def _data_for(weight: torch.Tensor) -> Any:
+    """ExecuTorch partitions a program whose weights are fake, so zeros stand in for those."""
+    if type(weight.data) is torch.Tensor:
+        return weight.detach().contiguous()
+    dtype = str(weight.dtype).removeprefix("torch.").replace("bfloat", "float")
+    return np.zeros(tuple(weight.shape), dtype)
+
+
+def _is_blank(buffer: torch.Tensor) -> bool:
+    """Whether a buffer starts as Core ML's state does: as floats that are zero."""
+    is_real = type(buffer) is torch.Tensor and buffer.is_floating_point()
+    return is_real and not buffer.any() and not buffer.signbit().any()
 
 
 class _Judge:
@@ -86,7 +101,7 @@ class _Judge:
             writer.part(inputs, nodes, outputs), roles, [{"user_output": {}}] * len(outputs)
         )
         weights = [
-            _torch.attribute(n.name, self.weights[n.name]) for n in inputs if n.name in self.weights
+            (n.name, _data_for(self.weights[n.name])) for n in inputs if n.name in self.weights
         ]
         return _core.program_from_json(node.name, json.dumps(record), weights)
 
@@ -115,6 +130,7 @@ class Partitioner(partitioner.Partitioner):  # type: ignore[misc]
         self.take_over_constant_data = take_over_constant_data
         self.refusals: dict[str, str] = {}
         self._specs = _backend.Specs(specs)
+        self._blank_buffers: dict[str, bool] = {}
 
     def _obstacle(self, judge: _Judge, node: Node) -> str:
         name = getattr(node.target, "__name__", "").lower()
@@ -128,6 +144,9 @@ class Partitioner(partitioner.Partitioner):  # type: ignore[misc]
     def ops_to_not_decompose(self, ep: ExportedProgram) -> tuple[list[Any], None]:
         """Keep whole each op that will be delegated wherever it occurs, such as attention."""
         judge = _Judge(ep, self._specs, self.take_over_constant_data)
+        # Only here are the first values real.
+        for name, buffer in ep.named_buffers():
+            self._blank_buffers[name] = self._blank_buffers.get(name, True) and _is_blank(buffer)
         verdicts: dict[Any, bool] = {}
         for node in ep.graph.nodes:
             if isinstance(node.target, torch._ops.OpOverload) and verdicts.get(node.target, True):
@@ -172,9 +191,7 @@ class Partitioner(partitioner.Partitioner):  # type: ignore[misc]
             value = {**program.state_dict, **program.constants}[target]
             tags = {node.meta.get(_TAG) for node in (*nodes[name].users, updates[target])}
             is_wide = 0 < value.dim() <= _MOST_AXES and value.shape[-1] % _STATE_ROW == 0
-            is_blank = (
-                value.is_floating_point() and not (value != 0).any() and not value.signbit().any()
-            )
+            is_blank = self._blank_buffers.get(target, False)
             if has_state and is_wide and is_blank and len(tags) == 1 and None not in tags:
                 nodes[name].meta[_TAG] = tags.pop()
             else:

@@ -82,16 +82,20 @@ class MethodAssembly {
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (is_source_ || (shape[axis] == kUnknown && port.input >= 0)) {
         shape[axis] = port.example_shape[axis] == kUnknown ? 1 : port.example_shape[axis];
-      } else if (shape[axis] == kUnknown) {
-        shape[axis] = port.output < 0 ? 0 : bounds_.at(port.output).at(axis);
+      } else if (shape[axis] == kUnknown || port.example_shape[axis] == kUnknown) {
+        // PyTorch's bound on a size that depends on data can be too low, as after a broadcast.
+        shape[axis] = port.output < 0 ? 0 : std::max(shape[axis], bounds_.at(port.output).at(axis));
       }
     }
     value.tensor.extra = HostTensor::Extra{port.name};
     // Without bounds, the host only serves to run the program here, and plans nothing that varies.
-    const bool is_unplanned =
-        is_source_ || (value.tensor.dynamism != Dynamism::Static && !is_bounded());
-    return is_unplanned ? editor_.add(value)
-                        : editor_.add_tensor(value.tensor.type(), value.tensor.dynamism);
+    const bool is_fixed = value.tensor.dynamism == Dynamism::Static;
+    if (!is_fixed && (is_source_ || !is_bounded())) {
+      return editor_.add(value);
+    }
+    const int index = editor_.add_tensor(value.tensor.type(), value.tensor.dynamism);
+    editor_.method().values[index].tensor.extra = is_source_ ? value.tensor.extra : std::nullopt;
+    return index;
   }
 
   bool is_bounded() const {
@@ -135,7 +139,7 @@ class MethodAssembly {
       target = editor_.add_tensor({type.dtype, wanted.shape}, wanted.dynamism);
       after_.push_back(editor_.convert(target, index));
     }
-    outputs_[port.output] = is_source_ ? target : folded(target, type);
+    outputs_[port.output] = folded(target, type);
     return index;
   }
 

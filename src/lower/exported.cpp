@@ -94,6 +94,9 @@ class ProgramLowering {
       port.ranges.push_back(range == program_.ranges.end()
                                 ? SizeRange{std::max<int64_t>(size, 0), size}
                                 : range->second);
+      // PyTorch sometimes writes "no bound" as nearly the largest integer.
+      port.ranges.back().upper =
+          port.ranges.back().upper > INT32_MAX ? size : port.ranges.back().upper;
       tensor.shape.push_back(port.ranges.back().upper);
       tensor.dim_order.push_back(static_cast<uint8_t>(axis));
     }

@@ -20,6 +20,10 @@ size_t count_of_inputs(const Instruction& instruction, const std::vector<HostVal
     return before_result - 1;
   }
   const HostValue& result = values[all.back()];
+  if (before_result > 1 && result.kind == Kind::TensorList &&
+      values[all[before_result - 1]].kind == Kind::TensorList) {
+    return before_result - 1;
+  }
   return result.kind == Kind::TensorList && result.items.size() <= before_result
              ? before_result - result.items.size()
              : before_result;

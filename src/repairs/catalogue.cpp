@@ -30,6 +30,7 @@ std::span<const Repair> all_repairs() {
       group_heads(),
       state_to_buffer(),
       unstack_caches(),
+      split_wide_outputs(),
       split_wide_layers(),
       match_host_dtypes(),
       hoist_cpu_work("runtime-slice"),

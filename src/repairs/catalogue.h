@@ -36,6 +36,7 @@ Repair split_kernels();
 
 Repair state_to_buffer();
 Repair unstack_caches();
+Repair split_wide_outputs();
 Repair split_wide_layers();
 Repair match_host_dtypes();
 Repair hoist_cpu_work(std::string_view rule);

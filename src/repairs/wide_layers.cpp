@@ -86,6 +86,7 @@ class Splitting {
   int layers_split_ = 0;
 };
 
+template <bool kMustLeave>
 std::string apply(const Patient& patient) {
   Function& function = patient.edit();
   Splitting splitting(function, *patient.target.chip);
@@ -93,6 +94,9 @@ std::string apply(const Patient& patient) {
   bool is_joined_by_host = false;
   for (const ValueId output : std::vector(function.body.outputs)) {
     is_joined_by_host |= splitting.is_split(output) && Boundary(patient).unjoin_output(output);
+  }
+  if (kMustLeave && !is_joined_by_host) {
+    return "";
   }
   return done_to(splitting.layers_split(), is_joined_by_host
                                                ? "split wide layers into pieces that the host joins"
@@ -110,10 +114,16 @@ bool suits(const Model& model, const Finding& finding) {
 
 }  // namespace
 
+// With no long axis left, the graph is also safe from the reported failure to compile.
+Repair split_wide_outputs() {
+  return {.rule = "extent-limit", .apply = apply<true>, .moves_boundary = true, .suits = suits};
+}
+
+// Here the pieces are joined inside, on the CPU.
 Repair split_wide_layers() {
   return {.rule = "extent-limit",
           .purpose = Repair::Purpose::Speed,
-          .apply = apply,
+          .apply = apply<false>,
           .moves_boundary = true,
           .suits = suits};
 }

@@ -20,7 +20,9 @@ bool is_exact(DType from, DType to) {
 /// Whether broadcasting with `shape` makes the result of broadcasting `a` and `b` larger.
 bool adds_axes(const Shape& shape, const Shape& a, const Shape& b) {
   for (size_t back = 1; back <= shape.size(); ++back) {
-    const auto is_single = [&](const Shape& s) { return back > s.size() || s[s.size() - back] == 1; };
+    const auto is_single = [&](const Shape& s) {
+      return back > s.size() || s[s.size() - back] == 1;
+    };
     if (!is_single(shape) && is_single(a) && is_single(b)) {
       return true;
     }

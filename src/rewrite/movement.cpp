@@ -330,6 +330,12 @@ Var pad(Var x, int64_t axis, int64_t before, int64_t after, double value) {
 }
 
 Var pad_with_copies(Var x, int axis, int64_t before, int64_t after, std::string_view mode) {
+  if (mode == "circular" && std::min(before, after) < 0) {
+    // This mode alone cuts first, and then wraps what is left.
+    const Var cut = pad(x, axis, std::min<int64_t>(before, 0), std::min<int64_t>(after, 0));
+    return pad_with_copies(cut, axis, std::max<int64_t>(before, 0), std::max<int64_t>(after, 0),
+                           mode);
+  }
   const int64_t left = std::max<int64_t>(before, 0);
   const int64_t right = std::max<int64_t>(after, 0);
   const auto border = [&](int64_t amount, bool is_left) {

@@ -48,14 +48,24 @@ def lower_and_run(program, precision, inputs):
 class Runner:
     """What the suite's tests are given."""
 
-    def lower_and_run_model(self, model, inputs, generate_random_test_inputs=True, dynamic_shapes=None):
+    def lower_and_run_model(
+        self, model, inputs, generate_random_test_inputs=True, dynamic_shapes=None
+    ):
         del generate_random_test_inputs  # The test's own inputs are valid, and random already.
-        program = torch.export.export(copy.deepcopy(model), copy.deepcopy(inputs), dynamic_shapes=dynamic_shapes)
+        program = torch.export.export(
+            copy.deepcopy(model), copy.deepcopy(inputs), dynamic_shapes=dynamic_shapes
+        )
         with torch.no_grad():
             expected = pytree.tree_leaves(model(*copy.deepcopy(inputs)))
         for precision, tolerance in TOLERANCES.items():
             outputs = lower_and_run(program, precision, copy.deepcopy(inputs))[-len(expected) :]
-            torch.testing.assert_close(outputs, expected, equal_nan=True, msg=lambda text, precision=precision: f"{precision}: {text}", **tolerance)
+            torch.testing.assert_close(
+                outputs,
+                expected,
+                equal_nan=True,
+                msg=lambda text, precision=precision: f"{precision}: {text}",
+                **tolerance,
+            )
         counts["models"] += 1
 
 
@@ -76,4 +86,6 @@ def pytest_sessionfinish(session):
 
 
 def pytest_terminal_summary(terminalreporter):
-    terminalreporter.line(f"{counts['models']} models agree; {delegated_share():.1%} of nodes delegated")
+    terminalreporter.line(
+        f"{counts['models']} models agree; {delegated_share():.1%} of nodes delegated"
+    )

@@ -49,7 +49,8 @@ def compiled(folder, model, steps, *, decompose=False, dynamic_shapes=None, flag
     example = [x.clone() if torch.is_tensor(x) else x for x in steps[0]]
     program = exported(copy.deepcopy(module), example, dynamic_shapes=dynamic_shapes)
     torch.export.save(program.run_decompositions() if decompose else program, folder / "m.pt2")
-    inputs = [save_arrays(folder / f"in{i}.npz", "input", step) for i, step in enumerate(steps)]
+    plain = [[x.float() if x.dtype == torch.bfloat16 else x for x in step] for step in steps]
+    inputs = [save_arrays(folder / f"in{i}.npz", "input", step) for i, step in enumerate(plain)]
     report = command_json(
         "compile", folder / "m.pt2", "-o", folder / "m.pte", "--inputs", *inputs, *flags
     )

@@ -213,7 +213,7 @@ def test_a_reported_fault_gets_its_safe_form(tmp_path, rule):
 
 def test_a_kernel_that_cannot_be_run_is_stood_in_for(tmp_path):
     def function(x):
-        return torch.fft.rfft(torch.diagonal(x * 2)).abs()
+        return torch.view_as_real(torch.fft.rfft(torch.diagonal(x * 2)))
 
     x = torch.randn(5, 5)
     path = export_pte(tmp_path / "m.pte", function, [x], known_faults=True)

@@ -11,7 +11,16 @@ import torch
 from coremltools.converters.mil import Builder as mb  # noqa: N813
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.exir import ExecutorchBackendConfig, to_edge_transform_and_lower
-from exporting import COMMAND, DEMO, command, command_json, convert, export_package, exported, partitioner
+from exporting import (
+    COMMAND,
+    DEMO,
+    command,
+    command_json,
+    convert,
+    export_package,
+    exported,
+    partitioner,
+)
 from judges import assert_agree
 from round_trip import require_round_trip
 from torch import nn
@@ -95,7 +104,9 @@ def test_inputs_in_any_layout(tmp_path, package, array):
 
 def test_a_pointer_in_the_place_of_weights(tmp_path, package):
     copy = shutil.copytree(package, tmp_path / package.name)
-    next(copy.rglob("weight.bin")).write_text("version https://git-lfs.github.com/spec/v1\nsize 9\n")
+    next(copy.rglob("weight.bin")).write_text(
+        "version https://git-lfs.github.com/spec/v1\nsize 9\n"
+    )
     assert summary(copy) == summary(package)
     with pytest.raises(aneroid.Error, match="git lfs pull"):
         aneroid.run(copy, X)
@@ -110,7 +121,9 @@ def test_a_neural_network_is_named(tmp_path):
 
 
 def stage(path, body, shape=(1, 4)):
-    return ct.models.MLModel(str(convert(path, mb.program([mb.TensorSpec(shape)])(body))), skip_model_load=True)
+    return ct.models.MLModel(
+        str(convert(path, mb.program([mb.TensorSpec(shape)])(body))), skip_model_load=True
+    )
 
 
 def suppression(boxes):
@@ -126,9 +139,18 @@ def suppression(boxes):
 
 
 def test_pipelines(tmp_path):
-    first = stage(tmp_path / "a.mlpackage", lambda x: mb.linear(x=x, weight=X.reshape(8, 4), name="h"))
-    second = stage(tmp_path / "b.mlpackage", lambda h: (mb.softplus(x=h, name="scores"), mb.tanh(x=h, name="boxes")), (1, 8))
-    for name, stages in (("plain", [first, second]), ("detector", [first, second, suppression(second)])):
+    first = stage(
+        tmp_path / "a.mlpackage", lambda x: mb.linear(x=x, weight=X.reshape(8, 4), name="h")
+    )
+    second = stage(
+        tmp_path / "b.mlpackage",
+        lambda h: (mb.softplus(x=h, name="scores"), mb.tanh(x=h, name="boxes")),
+        (1, 8),
+    )
+    for name, stages in (
+        ("plain", [first, second]),
+        ("detector", [first, second, suppression(second)]),
+    ):
         path = tmp_path / f"{name}.mlpackage"
         ct.utils.make_pipeline(*stages).save(str(path))
         assert len(aneroid.check(path).programs) == 2
@@ -140,15 +162,25 @@ def test_pipelines(tmp_path):
 
 
 def loop(x):
-    count, y = mb.while_loop(_cond=lambda i, _: mb.less(x=i, y=3), _body=lambda i, v: (mb.add(x=i, y=1), mb.tanh(x=v)), loop_vars=(0, x))
-    return mb.cond(pred=mb.equal(x=count, y=3), _true_fn=lambda: mb.abs(x=y), _false_fn=lambda: mb.sin(x=y))
+    count, y = mb.while_loop(
+        _cond=lambda i, _: mb.less(x=i, y=3),
+        _body=lambda i, v: (mb.add(x=i, y=1), mb.tanh(x=v)),
+        loop_vars=(0, x),
+    )
+    return mb.cond(
+        pred=mb.equal(x=count, y=3), _true_fn=lambda: mb.abs(x=y), _false_fn=lambda: mb.sin(x=y)
+    )
 
 
 CONVERSIONS = {
     "control flow": (loop, (2, 16), {}),
     "ios15": (lambda x: mb.relu(x=x), (2, 16), {"minimum_deployment_target": ct.target.iOS15}),
     "image": (lambda x: mb.relu(x=x), (1, 3, 4, 4), {"inputs": [ct.ImageType("x", (1, 3, 4, 4))]}),
-    "classifier": (lambda x: mb.softmax(x=x), (1, 2), {"classifier_config": ct.ClassifierConfig(["a", "b"])}),
+    "classifier": (
+        lambda x: mb.softmax(x=x),
+        (1, 2),
+        {"classifier_config": ct.ClassifierConfig(["a", "b"])},
+    ),
 }
 
 
@@ -162,7 +194,11 @@ def test_a_package_is_written_back_whole(tmp_path, name):
 def test_other_backends_and_constant_methods_pass_through(tmp_path, network):
     programs = {name: exported(network, [torch.tensor(X)]) for name in ("forward", "other")}
     partitioners = {"forward": [partitioner()], "other": [XnnpackPartitioner()]}
-    edge = to_edge_transform_and_lower(programs, partitioner=partitioners, constant_methods={"vocabulary": 7, "table": torch.ones(2)})
+    edge = to_edge_transform_and_lower(
+        programs,
+        partitioner=partitioners,
+        constant_methods={"vocabulary": 7, "table": torch.ones(2)},
+    )
     path = tmp_path / "m.pte"
     path.write_bytes(bytes(edge.to_executorch().buffer))
     assert require_round_trip(path, tmp_path) == 1
@@ -186,7 +222,9 @@ def test_a_kill_leaves_the_old_file_or_the_new(tmp_path):
     output = tmp_path / "out.pte"
     for delay in (0.002, 0.005, 0.01, 0.02, 0.04):
         output.write_text("old")
-        with subprocess.Popen([COMMAND, "fix", DEMO, "-o", output], stdout=subprocess.DEVNULL) as process:
+        with subprocess.Popen(
+            [COMMAND, "fix", DEMO, "-o", output], stdout=subprocess.DEVNULL
+        ) as process:
             time.sleep(delay)
             process.kill()
         assert output.read_bytes() == b"old" or command_json("check", output)["passes"]

@@ -20,9 +20,18 @@ UNARY = """
     isfinite isinf isnan log log10 log1p log2 logit logical_not nan_to_num neg reciprocal relu
     round rsqrt sigmoid sign sin sinh sqrt square tan tanh trunc
 """
-ACTIVATIONS = (
-    ["celu", "elu", "hardshrink", "hardsigmoid", "hardtanh", "leaky_relu", "logsigmoid", "relu6", "selu", "softplus"]
-)
+ACTIVATIONS = [
+    "celu",
+    "elu",
+    "hardshrink",
+    "hardsigmoid",
+    "hardtanh",
+    "leaky_relu",
+    "logsigmoid",
+    "relu6",
+    "selu",
+    "softplus",
+]
 BINARY = """
     add atan2 copysign div eq fmax fmin fmod ge hypot le logaddexp logical_and logical_xor
     maximum minimum mul ne pow remainder sub xlogy floor_divide
@@ -60,18 +69,24 @@ def test_opinfo_samples(tmp_path):
 
 
 def test_special_values_of_one_tensor(tmp_path):
-    functions = [getattr(torch, n) for n in UNARY.split()] + [getattr(F, n) for n in ACTIVATIONS.split()]
+    functions = [getattr(torch, n) for n in UNARY.split()] + [
+        getattr(F, n) for n in ACTIVATIONS.split()
+    ]
     require_like_pytorch(tmp_path, functions, [SPECIAL])
 
 
 def test_special_values_of_two_tensors(tmp_path):
-    require_like_pytorch(tmp_path, [getattr(torch, n) for n in BINARY.split()], [SPECIAL, SPECIAL[:, None]])
+    require_like_pytorch(
+        tmp_path, [getattr(torch, n) for n in BINARY.split()], [SPECIAL, SPECIAL[:, None]]
+    )
 
 
 @pytest.mark.parametrize("dtype", [torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64])
 def test_integers_wrap_and_round_as_in_pytorch(tmp_path, dtype):
     values = torch.tensor([1, -1, 2, -7, 100, 127, -128, 30001]).to(dtype)
-    require_like_pytorch(tmp_path, [getattr(torch, n) for n in INTEGER.split()], [values, values[:, None]])
+    require_like_pytorch(
+        tmp_path, [getattr(torch, n) for n in INTEGER.split()], [values, values[:, None]]
+    )
 
 
 @pytest.mark.parametrize("first", [torch.bool, torch.uint8, torch.int64, torch.float32])

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "lower/aten/families.h"
 
@@ -56,14 +57,27 @@ Var transposed_convolution(Call c, Var x, Var weight, std::optional<Var> bias, G
   return grows && bias ? y + along(*bias, 1, y.rank()) : y;
 }
 
+/// MIL dilates only a constant kernel, so any other is spread out with zeros.
+Var dilated_by_hand(Var weight, Ints& dilations) {
+  for (int axis = 2; axis < weight.rank(); ++axis) {
+    if (const int64_t gap = std::exchange(dilations[axis - 2], 1) - 1; gap > 0) {
+      const Var spread =
+          flatten(pad(unsqueeze(weight, axis + 1), axis + 1, 0, gap), axis, axis + 1);
+      weight = slice(spread, axis, 0, -gap);
+    }
+  }
+  return weight;
+}
+
 Var convolution(Call c, bool is_transposed) {
-  const Var weight = c.operand("weight", DType::F32);
+  Var weight = c.operand("weight", DType::F32);
   const Var input = c.operand(c.first(), DType::F32);
   const Var x = with_rank(input, weight.rank());
   require(weight.rank() >= 3 && x.rank() == weight.rank(),
           "the ranks of the input and the weight do not match");
   const Shape shape = weight.shape();
-  const Geometry geometry = geometry_of(c, Shape(shape.begin() + 2, shape.end()));
+  Geometry geometry = geometry_of(c, Shape(shape.begin() + 2, shape.end()));
+  weight = is_weight(weight) ? weight : dilated_by_hand(weight, geometry.dilations);
   const std::optional<Var> bias =
       c.has("bias") ? std::optional(c.operand("bias", DType::F32)) : std::nullopt;
   const std::optional<Var> fused = bias && bias->constant() ? bias : std::nullopt;

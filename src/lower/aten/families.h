@@ -33,6 +33,8 @@ Var truncated(Var x);
 /// log(1 + x), accurate near 0.
 Var log1p(Var x);
 Var power(Var base, double exponent);
+/// Whether `x` is fixed at compile time, plain or compressed.
+bool is_weight(Var x);
 /// PyTorch's matmul, with its rules for vectors.
 Var matmul(Var a, Var b, bool transposes_b = false);
 /// x times the transpose of `weight`, plus `bias`.

@@ -70,13 +70,14 @@ Lowered search(Call c, std::string_view boundaries) {
                    c.flag("right") || c.text("side", "") == "right");
 }
 
-Lowered embedding_bag(Call c) {
+/// `padding` is the index to leave out, or -1.
+Var embedding_bag(Call c, int64_t padding) {
   const Var indices = indices_in(c, "indices");
   const Var offsets = indices_in(c, "offsets");
   const Dim bags = size(offsets, 0) - (c.flag("include_last_offset") ? 1 : 0);
   const Var bag = bucket_of(arange(c.builder(), size(indices, 0)), offsets, true) - 1;
   Var is_member = equal(unsqueeze(arange(c.builder(), bags), 1), bag);
-  if (const int64_t padding = c.integer("padding_idx", -1); padding >= 0) {
+  if (padding >= 0) {
     is_member = is_member & unequal(indices, static_cast<double>(padding));
   }
   const Var rows = gather(c.value("weight"), 0, indices);
@@ -93,6 +94,13 @@ Lowered embedding_bag(Call c) {
   return c.integer("mode", 0) == kMean ? sums / maximum(count, 1) : sums;
 }
 
+/// Here a negative index to leave out counts from the end.
+Lowered public_embedding_bag(Call c) {
+  const int64_t index = c.integer("padding_idx", 0);
+  return embedding_bag(
+      c, c.has("padding_idx") ? index + (index < 0 ? size(c.x(), 0).known() : 0) : -1);
+}
+
 }  // namespace
 
 Var from_front(Var indices, const Dim& size) {
@@ -104,6 +112,9 @@ Var positions_of(Var x) {
 }
 
 Family gathering_ops() {
+  constexpr std::string_view kBag =
+      "weight indices offsets scale_grad_by_freq mode sparse per_sample_weights "
+      "include_last_offset padding_idx";
   return {
       {"bucketize", "self boundaries out_int32 right",
        [](Call c) { return search(c, "boundaries"); }},
@@ -111,10 +122,9 @@ Family gathering_ops() {
        [](Call c) { return search(c, "sorted_sequence"); }},
       {"embedding", "weight indices padding_idx scale_grad_by_freq sparse",
        [](Call c) { return gather(c.x(), 0, indices_in(c, "indices")); }, Effect::Moves},
-      {"embedding_bag _embedding_bag _embedding_bag_forward_only",
-       "weight indices offsets scale_grad_by_freq mode sparse per_sample_weights "
-       "include_last_offset padding_idx",
-       embedding_bag},
+      {"embedding_bag", kBag, public_embedding_bag},
+      {"_embedding_bag _embedding_bag_forward_only", kBag,
+       [](Call c) { return embedding_bag(c, c.integer("padding_idx", -1)); }},
       {"gather", "self dim index sparse_grad", gather_elements, Effect::Moves},
       {"index _unsafe_index", "self indices", index, Effect::Moves},
       {"index_select", "self dim index", index_select, Effect::Moves},

@@ -7,12 +7,6 @@
 namespace aneroid::lower {
 namespace {
 
-bool is_weight(Var x) {
-  return x.constant() || x.builder().producer(x, "constexpr_blockwise_shift_scale") != nullptr ||
-         x.builder().producer(x, "constexpr_affine_dequantize") != nullptr ||
-         x.builder().producer(x, "constexpr_lut_to_dense") != nullptr;
-}
-
 /// The matrix whose transpose `x` is, if it was made that way.
 std::optional<Var> before_transposing(Var x) {
   const Op* op = x.builder().producer(x, "transpose");
@@ -114,6 +108,12 @@ AtenOp product_with(std::string_view names, std::string_view parameters) {
 }
 
 }  // namespace
+
+bool is_weight(Var x) {
+  return x.constant() || x.builder().producer(x, "constexpr_blockwise_shift_scale") != nullptr ||
+         x.builder().producer(x, "constexpr_affine_dequantize") != nullptr ||
+         x.builder().producer(x, "constexpr_lut_to_dense") != nullptr;
+}
 
 Var matmul(Var a, Var b, bool transposes_b) {
   require(a.rank() > 0 && b.rank() > 0, "a matrix product needs a rank of 1 or more");

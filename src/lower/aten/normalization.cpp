@@ -49,9 +49,9 @@ Lowered layer_norm(Call c) {
 }
 
 Lowered rms_norm(Call c) {
-  return safe_rms_norm(c.x(), normalized_axes(c),
-                       c.real("eps", std::numeric_limits<float>::epsilon())) *
-         c.value("weight", 1);
+  const double epsilon = c.real("eps", std::numeric_limits<float>::epsilon());
+  require(epsilon >= 0, "`eps` is negative");
+  return safe_rms_norm(c.x(), normalized_axes(c), epsilon) * c.value("weight", 1);
 }
 
 Vars group_norm(Call c, const Dim& groups) {
@@ -78,7 +78,9 @@ Lowered batch_norm(Call c) {
                 flatten(saved[1])};
   }
   const Var scale = rsqrt(by_channel(c, "running_var", 1) + epsilon) * by_channel(c, "weight", 1);
-  return x * scale + (by_channel(c, "bias", 0) - by_channel(c, "running_mean", 0) * scale);
+  const Var unsaved = full(c.builder(), {0}, DType::F32, 0);
+  return Vars{x * scale + (by_channel(c, "bias", 0) - by_channel(c, "running_mean", 0) * scale),
+              unsaved, unsaved};
 }
 
 Lowered instance_norm(Call c) {
