@@ -178,7 +178,8 @@ def repair(name: str, folder: Path) -> bool:
     print(
         f"{name}: written {report['written']}, left {sorted(left)}, {len(late)} late CPU segments, "
         f"forecast {report['before']['ms']:.0f} to {report['after']['ms']:.0f} ms; rewriting "
-        f"{writing:.1f} s ({writing / copying:.1f} copies) in {memory:.0f} MB, checking {checking:.1f} s"
+        f"{writing:.1f} s ({writing / copying:.1f} copies) in {memory:.0f} MB, "
+        f"checking {checking:.1f} s"
     )
     is_cheap = memory < 1000 and checking < 30 and (is_lossy or writing <= 3 * copying)
     return report["written"] and not left and not (late and name == "llama") and is_cheap

@@ -14,12 +14,8 @@ namespace {
 using namespace expr;  // NOLINT(google-build-using-namespace)
 
 Tensor as_int32(const Tensor& tensor) {
-  Ints values = tensor.to_ints();
-  for (int64_t& value : values) {
-    // The ends of the range stand for "no bound".
-    value = value == INT64_MAX || value == INT64_MIN
-                ? std::clamp<int64_t>(value, INT32_MIN, INT32_MAX)
-                : value;
+  const Ints values = tensor.to_ints();
+  for (const int64_t value : values) {
     require(value >= INT32_MIN && value <= INT32_MAX,
             "the integer {} does not fit in int32, which is Core ML's widest", value);
   }

@@ -29,44 +29,49 @@ class HeadTracer {
  public:
   explicit HeadTracer(const Graph& graph) : graph_(graph) {}
 
-  /// The [batch, groups, length, width] tensor whose heads `id` repeats, each several times in a
-  /// row, and whether `id` has the last two axes swapped.
-  std::optional<std::pair<ValueId, bool>> shared_heads(ValueId id) const {
+  /// A tensor that holds [batch, groups, length, width], of which another repeats each head several
+  /// times in a row, perhaps with its last two axes swapped.
+  struct Shared {
+    ValueId id;
+    Shape shape;
+    bool is_swapped;
+  };
+
+  /// `id` has rank 4.
+  std::optional<Shared> shared_heads(ValueId id) const {
     std::vector<const Op*> chain;
-    bool has_tile = false;
-    for (const Op* op = graph_.uses.producer(id);
-         op != nullptr &&
-         is_one_of(*op, {"reshape", "transpose", "expand_dims", "squeeze", "tile", "identity"});
-         op = graph_.uses.producer(*op->input("x"))) {
+    const Op* op = graph_.uses.producer(id);
+    while (op != nullptr &&
+           is_one_of(*op, {"reshape", "transpose", "expand_dims", "squeeze", "identity"})) {
       chain.push_back(op);
-      has_tile = has_tile || op->type == "tile";
-      const Type& source = graph_.function[*op->input("x")].type;
-      for (const bool is_swapped : {false, true}) {
-        if (has_tile && source.rank() == 4 && source.is_static() &&
-            repeats_heads(chain, source.shape, is_swapped)) {
-          return std::pair{*op->input("x"), is_swapped};
-        }
+      op = op->input("x") ? graph_.uses.producer(*op->input("x")) : nullptr;
+    }
+    if (op == nullptr || op->type != "tile" || !op->input("x") || graph_.elements(id) == 0 ||
+        !graph_.function[id].type.is_static()) {
+      return std::nullopt;
+    }
+    chain.push_back(op);
+    for (const bool is_swapped : {false, true}) {
+      Shape result = graph_.shape(id);
+      std::swap(result[2], result[is_swapped ? 3 : 2]);
+      Shape source = result;
+      source[1] = element_count(graph_.shape(*op, "x")) / (result[0] * result[2] * result[3]);
+      if (source[1] > 0 && result[1] % source[1] == 0 &&
+          repeats_heads(chain, source, result, is_swapped)) {
+        return Shared{*op->input("x"), source, is_swapped};
       }
     }
     return std::nullopt;
   }
 
  private:
-  bool repeats_heads(const std::vector<const Op*>& chain, const Shape& source,
+  bool repeats_heads(const std::vector<const Op*>& chain, const Shape& source, const Shape& result,
                      bool is_swapped) const {
-    Shape result = graph_.result_shape(*chain.front());
-    if (is_swapped && result.size() == 4) {
-      std::swap(result[2], result[3]);
-    }
-    if (result.size() != 4 || source[1] == 0 || result[1] % source[1] != 0 ||
-        result != Shape{source[0], result[1], source[2], source[3]}) {
-      return false;
-    }
     Function scratch{.opset_name = graph_.function.opset_name};
     Builder builder(scratch);
     const Var positions =
         cast(reshape(arange(builder, element_count(source)), dims(source)), DType::I32);
-    Var traced = positions;
+    Var traced = reshape(positions, dims(graph_.shape(*chain.back(), "x")));
     for (auto op = chain.rbegin(); op != chain.rend(); ++op) {
       const Ints order = graph_.integers(**op, (*op)->type == "tile" ? "reps" : "perm");
       if ((*op)->type == "tile" || (*op)->type == "transpose") {
@@ -97,10 +102,14 @@ Replacement grouped(Builder& builder, const Graph& graph, const Op& op) {
   if (!shared) {
     return std::nullopt;
   }
-  const Var heads = builder[shared->first];
+  // Often the tensor from before it was given an axis to repeat along.
+  const Op* raising = graph.uses.producer(shared->id);
+  const bool is_raised = raising != nullptr && is_one_of(*raising, {"reshape", "expand_dims"});
+  const Var heads = reshape(is_raised ? operand(builder, *raising, "x") : builder[shared->id],
+                            dims(shared->shape));
   const Var rows = reshape(x, {size(x, 0), size(heads, 1), -1, size(x, 3)});
   const Var result =
-      product_of(rows, heads, shared->second != (graph.integer(op, "transpose_y", 0) != 0));
+      product_of(rows, heads, shared->is_swapped != (graph.integer(op, "transpose_y", 0) != 0));
   return Vars{reshape(result, sizes(builder[op.outputs[0]]))};
 }
 

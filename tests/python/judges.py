@@ -1,10 +1,12 @@
 """Other people's code, as the judge of what Aneroid writes."""
 
+import sys
 import tempfile
 from pathlib import Path
 
 import coremltools as ct
 import numpy as np
+import pytest
 import torch
 from coremltools.converters.mil.frontend.milproto.helper import proto_to_types
 from coremltools.converters.mil.frontend.milproto.load import load
@@ -56,6 +58,8 @@ def load_with_coremltools(path):
 
 def run_with_executorch(path, steps, method="forward"):
     """The outputs of successive calls in ExecuTorch's own runtime, with the Linux delegate."""
+    if sys.platform != "linux":
+        pytest.skip("Aneroid's delegate is for Linux; on a Mac, ExecuTorch has Apple's")
     aneroid.executorch.enable()
     loaded = Runtime.get().load_program(str(path)).load_method(method)
     return [[torch.as_tensor(y).clone() for y in loaded.execute(list(step))] for step in steps]

@@ -43,7 +43,8 @@ TEST(RoundTrip, KeepsConstantsOfEveryDtype) {
                             DType::I16, DType::I32, DType::U1, DType::U2, DType::U3, DType::U4,
                             DType::U6, DType::U8, DType::U16, DType::U32}) {
     for (int trial = 0; trial < 8; ++trial) {
-      Model model = sketch("fp16[2] x", "fp16 c = const()[val: 1.0]; fp16[2] y = relu(x = x);");
+      Model model =
+          sketch("fp16[2] x", "fp16 c = const()[val = fp16(1)]; fp16[2] y = relu(x = x);");
       Function& function = model.programs[0].functions[0];
       const LiteralPtr literal = make_literal(random_bits(dtype, random));
       function[function.body.ops[0].outputs[0]] = {"c", literal->type, literal};
@@ -107,11 +108,11 @@ TEST(Damage, NamesInAnArchiveStayInside) {
 }
 
 TEST(Limits, DeepNestingIsRefused) {
-  std::string body;
+  std::string type;
   for (int depth = 0; depth < 5000; ++depth) {
-    body += fmt::format("fp16[1] y{0} = cond(pred = p) {{ block{0}() {{ ", depth);
+    type += "list<";
   }
-  EXPECT_THAT([&] { sketch("bool p", body); }, ThrowsMessage<Error>(HasSubstr("nest")));
+  EXPECT_THAT([&] { sketch(type, ""); }, ThrowsMessage<Error>(HasSubstr("nest")));
 }
 
 }  // namespace

@@ -265,12 +265,13 @@ std::vector<double> outputs_of(const Model& model) {
   return values;
 }
 
-void expect_same_outputs(const Model& a, const Model& b) {
+void expect_same_outputs(const Model& a, const Model& b, double tolerance = 0.01) {
   const std::vector<double> expected = outputs_of(a);
   const std::vector<double> given = outputs_of(b);
   ASSERT_EQ(given.size(), expected.size());
   for (size_t i = 0; i < given.size(); ++i) {
-    ASSERT_NEAR(given[i], expected[i], 0.01 * std::max(1.0, std::abs(expected[i]))) << "at " << i;
+    ASSERT_NEAR(given[i], expected[i], tolerance * std::max(1.0, std::abs(expected[i])))
+        << "at " << i;
   }
 }
 
@@ -299,7 +300,8 @@ TEST(Repairs, KeepTheResultsOfRandomPrograms) {
       const Model before = program.finish(plants().at(repair.rule)(program));
       Model after = before;
       EXPECT_NE(repair.apply({after, finding_for(repair, before), Target()}), "");
-      expect_same_outputs(before, after);
+      // Requantising moves each of 32 weights by up to 0.003.
+      expect_same_outputs(before, after, repair.grade == RepairGrade::Lossy ? 0.05 : 0.01);
     }
   }
 }

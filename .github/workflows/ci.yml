@@ -1,0 +1,37 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-24.04, macos-15]
+    runs-on: ${{ matrix.os }}
+    env:
+      CCACHE_DIR: ${{ github.workspace }}/build-cache
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+          cache: pip
+          cache-dependency-path: requirements-dev.txt
+      - uses: actions/cache@v4
+        with:
+          path: |
+            build-cache
+            build/tidy-cache
+          key: ${{ matrix.os }}-${{ github.sha }}
+          restore-keys: ${{ matrix.os }}-
+      - run: ./demo
+      - run: ./test
+      - run: scripts/lint
+        if: runner.os == 'Linux'
