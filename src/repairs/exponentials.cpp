@@ -83,8 +83,12 @@ Repair stabilize_log_sum_exp() {
   return {
       .rule = "logsumexp-overflow", .grade = RepairGrade::Rounding, .apply = apply_to_log_sum_exp};
 }
+// The old form underflows in fp32 too, so no run of the original could vouch for this one.
 Repair stabilize_log_softmax() {
-  return {.rule = "log-of-softmax", .grade = RepairGrade::Rounding, .apply = apply_to_log_softmax};
+  return {.rule = "log-of-softmax",
+          .grade = RepairGrade::Rounding,
+          .purpose = Repair::Purpose::Change,
+          .apply = apply_to_log_softmax};
 }
 
 }  // namespace aneroid::repairs

@@ -79,9 +79,12 @@ class Fixing {
       std::ranges::for_each(options_.inputs, [&](const StepData& step) { runner.bind(step); });
     }
     options_.progress("repairing");
+    observe(original_);
     Model corrected = original_;
     const bool is_corrected = apply(corrected, true);
-    observe(corrected);
+    if (is_corrected) {
+      observe(corrected);
+    }
     Model repaired = corrected;
     const bool is_repaired = apply(repaired, false) || is_corrected;
     Model written = is_repaired ? write_and_check(repaired, is_corrected ? &corrected : nullptr)
@@ -122,7 +125,11 @@ class Fixing {
     if (may_overflow && !options_.inputs.empty() &&
         (!model.host || lacking_for(model.host->method(options_.method)).empty())) {
       options_.progress("measuring values on the inputs");
-      treatment_.ranges = observe_ranges(model, options_.inputs, run_options());
+      try {
+        treatment_.ranges = observe_ranges(model, options_.inputs, run_options());
+      } catch (const ModelFault&) {
+        treatment_.ranges.reset();  // It is measured again once the fault is repaired.
+      }
     }
   }
 

@@ -134,33 +134,12 @@ std::vector<std::string> changed_outputs(const Agreements& agreements, std::stri
   return sentences;
 }
 
-/// The old form may overflow even in fp32, as the log of a tiny probability does. It has no answer
-/// there, so the new one stands.
-std::vector<Outputs> with_gaps_filled(std::vector<Outputs> old, const std::vector<Outputs>& fresh) {
-  for (size_t step = 0; step < old.size(); ++step) {
-    for (size_t i = 0; i < std::min(old[step].size(), fresh[step].size()); ++i) {
-      Tensor& output = old[step][i];
-      if (is_float(output.dtype()) && output.shape() == fresh[step][i].shape()) {
-        std::vector<double> values = output.to_reals();
-        std::ranges::transform(values, fresh[step][i].to_reals(), values.begin(),
-                               [](double was, double is) {
-                                 return std::isfinite(was) || !std::isfinite(is) ? was : is;
-                               });
-        output = Tensor::from_reals(output.dtype(), output.shape(), values);
-      }
-    }
-  }
-  return old;
-}
-
 /// Rounding differently may part two right programs, and curing an overflow has to. Then they must
 /// agree in fp32, and in fp16 the new one may not be much further from that than the old.
 void judge_in_fp32(Trials& trials, const Model& before, const Model& after,
                    const std::vector<Outputs>& old_half, const std::vector<Outputs>& new_half,
                    double tolerance, GateResult& result) {
-  const std::vector<Outputs> new_exact = trials.run(after, Numerics::Fp32);
-  const std::vector<Outputs> exact =
-      with_gaps_filled(trials.run(before, Numerics::Fp32), new_exact);
+  const std::vector<Outputs> exact = trials.run(before, Numerics::Fp32);
   const Agreements old_errors = compare(old_half, exact, tolerance);
   const Agreements new_errors = compare(new_half, exact, tolerance);
   Agreements moved = result.outputs;
@@ -171,7 +150,7 @@ void judge_in_fp32(Trials& trials, const Model& before, const Model& after,
       return;
     }
   }
-  result.outputs = compare(new_exact, exact, tolerance);
+  result.outputs = compare(trials.run(after, Numerics::Fp32), exact, tolerance);
   result.is_in_fp32 = true;
   const bool is_cured = all_hold(new_errors) && !all_hold(old_errors);
   std::ranges::copy(

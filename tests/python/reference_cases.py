@@ -12,6 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import executorch.kernels.quantized  # noqa: F401 - Registers the quantised embedding.
 import numpy as np
 import torch
 from judges import assert_steps_agree, load_with_coremltools, run_with_executorch
@@ -45,7 +46,8 @@ def judge(case, folder):
         yield "right in ExecuTorch"
     if spec["stock"] == "right" or spec.get("fixable"):
         fixed = aneroid.fix(stock, folder / "fixed.pte", inputs).path
-        load_with_coremltools(fixed)
+        if aneroid.inspect(fixed).op_counts:
+            load_with_coremltools(fixed)
         require_right_in_executorch(case, fixed, tolerance)
         yield "right in ExecuTorch once fixed"
     if spec["stock"] == "wrong" and not readable(case):

@@ -213,12 +213,12 @@ def test_a_reported_fault_gets_its_safe_form(tmp_path, rule):
 
 def test_a_kernel_that_cannot_be_run_is_stood_in_for(tmp_path):
     def function(x):
-        return torch.view_as_real(torch.fft.rfft(torch.diagonal(x * 2)))
+        return torch.diagonal(x * 2).cummax(0).values
 
     x = torch.randn(5, 5)
     path = export_pte(tmp_path / "m.pte", function, [x], known_faults=True)
     (run,) = aneroid.fix(path, tmp_path / "fixed.pte").data["runs"]
-    assert "fft" in run["not_run"]
+    assert "cummax" in run["not_run"]
     assert run["agrees"]
 
 

@@ -94,7 +94,7 @@ def test_buffers_become_state_only_where_that_is_safe(tmp_path, initial, kernels
 
 def test_compile_specs_are_followed(tmp_path):
     model, steps = nn.Linear(64, 64), [(torch.randn(n, 64),) for n in (2, 8)]
-    shapes = ({0: torch.export.Dim("n", max=8)},)
+    shapes = ({0: torch.export.Dim("n", min=2, max=8)},)
     specs = CoreMLBackend.generate_compile_specs(
         minimum_deployment_target=ct.target.iOS17,
         op_linear_quantizer_config={"mode": "linear_symmetric", "dtype": "int8"},

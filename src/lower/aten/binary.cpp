@@ -73,8 +73,9 @@ Var floor_divide(Var a, Var b) {
     return floor_div(a, b);
   }
   // The rounded quotient may be a whole number that the true one falls short of.
-  const Var quotient = a / b;
-  return where(less(abs(quotient), INFINITY), unary("round", (a - mod(a, b)) / b), quotient);
+  const Var whole = unary("round", (a - mod(a, b)) / b);
+  const Var over_infinity = a / b - cast(less(a * b, 0), a.dtype());
+  return where(equal(b, 0), a / b, where(equal(abs(b), INFINITY), over_infinity, whole));
 }
 
 Lowered divide(Call c) {
