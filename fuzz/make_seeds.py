@@ -17,7 +17,7 @@ import aneroid
 
 def mixed(x: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
     """Use ops of several families, and no weights."""
-    y = torch.nn.functional.avg_pool2d(x, 2).transpose(1, 2)[:, rows].clone()
+    y = torch.nn.functional.avg_pool2d(x[None], 2)[0].transpose(1, 2)[:, rows].clone()
     y[0] += 1
     return torch.cat([y, y.softmax(-1) @ y.mT @ y]).sum(1).topk(2).values
 

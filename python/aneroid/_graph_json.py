@@ -43,7 +43,7 @@ def _size(size: int | torch.SymInt) -> Json:
     return {"as_expr": {"expr_str": str(size), "hint": {"as_int": size.node.hint}}}
 
 
-def _range(size: torch.SymInt) -> Json:
+def _range(size: Any) -> Json:
     limits = size.node.shape_env.bound_sympy(size.node.expr)
     lower, upper = (
         int(end) if math.isfinite(end) else None for end in (limits.lower, limits.upper)
@@ -82,7 +82,7 @@ def _constant(value: Any) -> Json:
 def _target(target: Any) -> tuple[str, list[str]]:
     """Return an op's name, and those of its parameters."""
     if isinstance(target, torch._ops.HigherOrderOperator):
-        return f"torch.ops.higher_order.{target.name()}", []
+        return f"torch.ops.higher_order.{target.__name__}", []
     if schema := getattr(target, "_schema", None):
         names = [argument.name for argument in schema.arguments]
         return "torch.ops." + schema.name.replace("::", "."), names

@@ -58,7 +58,7 @@ nb::bytes to_bytes(const Content& content) {
 }
 
 void bind_running(nb::module_& module) {
-  nb::class_<StepData>(module, "Step");
+  const nb::class_<StepData> step_class(module, "Step");
   module.def("step", step_of);
   module.def("read_step", [](const Path& file) { return read_steps({file})[0]; });
   nb::class_<RunOptions>(module, "RunOptions")

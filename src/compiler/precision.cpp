@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "support/small_floats.h"
 
@@ -29,12 +30,12 @@ class Planner {
       }
     }
     std::set<const Op*> exact;
-    for (auto op = function_.body.ops.rbegin(); op != function_.body.ops.rend(); ++op) {
-      if (!op->is_constant() && !is_layer(*op) && touches_floats(*op) &&
-          (exact.contains(&*op) || is_touchy(*op, caution))) {
-        wide_.insert(&*op);
+    for (auto& op : std::views::reverse(function_.body.ops)) {
+      if (!op.is_constant() && !is_layer(op) && touches_floats(op) &&
+          (exact.contains(&op) || is_touchy(op, caution))) {
+        wide_.insert(&op);
         for_each_operand(
-            *op, [&](ValueId id) { exact.insert(is_real(id) ? uses_.producer(id) : nullptr); });
+            op, [&](ValueId id) { exact.insert(is_real(id) ? uses_.producer(id) : nullptr); });
       }
     }
     // A layer needs its compressed weight in its own dtype.

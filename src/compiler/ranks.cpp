@@ -279,11 +279,9 @@ void fold_ranks(Function& function) {
     return results;
   });
   Vars outputs = copy.outputs();
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const Var output = outputs[i].rank() > kMostAxes
-                           ? reshape(outputs[i], dims(folded(outputs[i].shape())))
-                           : outputs[i];
-    outputs[i] = copy.builder().named_copy(output, "result");
+  for (Var& output : outputs) {
+    output = output.rank() > kMostAxes ? reshape(output, dims(folded(output.shape()))) : output;
+    output = copy.builder().named_copy(output, "result");
   }
   function = copy.finish(outputs);
 }

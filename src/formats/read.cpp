@@ -83,7 +83,7 @@ Model read_file(const Bytes& file, coreml::FileFinder beside) {
 
 /// The package or compiled folder that `file` is the program or the manifest of, if any.
 std::optional<Path> enclosing_model(const Path& file) {
-  const Path folder = std::filesystem::absolute(file).lexically_normal().parent_path();
+  Path folder = std::filesystem::absolute(file).lexically_normal().parent_path();
   if (file.filename() == "Manifest.json" ||
       (file.filename() == "model.mil" && is_file(folder / "coremldata.bin"))) {
     return folder;

@@ -159,7 +159,7 @@ Tensor Tensor::lazily_as(DType dtype) const {
   if (missing_) {
     return missing(dtype, shape_, missing_);
   }
-  const Tensor source = narrow_ ? narrow_->reshaped(shape_) : *this;
+  Tensor source = narrow_ ? narrow_->reshaped(shape_) : *this;
   if (source.dtype() == dtype) {
     return source;
   }

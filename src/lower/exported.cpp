@@ -144,9 +144,9 @@ class ProgramLowering {
 
   /// A functional program lists its writes as outputs.
   void apply_declared_updates() {
-    for (size_t i = 0; i < outputs_.size(); ++i) {
+    for (Bound& output : outputs_) {
       // Taken first, since a result may be a buffer's old value.
-      outputs_[i] = Bound{outputs_[i].current()};
+      output = {output.current()};
     }
     for (size_t i = 0; i < outputs_.size(); ++i) {
       const auto& [kind, target] = program_.outputs[i];

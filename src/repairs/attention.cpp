@@ -1,4 +1,5 @@
 #include <cmath>
+#include <ranges>
 
 #include "repairs/catalogue.h"
 
@@ -72,12 +73,12 @@ class HeadTracer {
     const Var positions =
         cast(reshape(arange(builder, element_count(source)), dims(source)), DType::I32);
     Var traced = reshape(positions, dims(graph_.shape(*chain.back(), "x")));
-    for (auto op = chain.rbegin(); op != chain.rend(); ++op) {
-      const Ints order = graph_.integers(**op, (*op)->type == "tile" ? "reps" : "perm");
-      if ((*op)->type == "tile" || (*op)->type == "transpose") {
-        traced = (*op)->type == "tile" ? tile(traced, dims(order)) : transpose(traced, order);
+    for (auto& op : std::views::reverse(chain)) {
+      const Ints order = graph_.integers(*op, (op)->type == "tile" ? "reps" : "perm");
+      if ((op)->type == "tile" || (op)->type == "transpose") {
+        traced = (op)->type == "tile" ? tile(traced, dims(order)) : transpose(traced, order);
       }
-      traced = reshape(traced, dims(graph_.result_shape(**op)));
+      traced = reshape(traced, dims(graph_.result_shape(*op)));
     }
     const Var expected =
         reshape(tile(unsqueeze(positions, 2), {1, 1, result[1] / source[1], 1, 1}), dims(result));

@@ -1,6 +1,7 @@
 #include "repairs/boundary.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "rules/delegate_call.h"
@@ -36,6 +37,7 @@ std::optional<Join> join_behind(const Graph& graph, ValueId output) {
       !graph.function[op->outputs[0]].type.is_static()) {
     return std::nullopt;
   }
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): new values move the old.
   const Shape shape = graph.result_shape(*op);
   Join join{op->arguments("values"),
             {},
@@ -166,15 +168,15 @@ void Boundary::replace(bool is_input, std::optional<ValueId> old, const std::vec
   // From the last call back, so that new instructions move no call that is still to come.
   const std::vector<CallSite> calls = call_sites(model_, site_);
   std::set<std::vector<std::string>*> lists;
-  for (auto site = calls.rbegin(); site != calls.rend(); ++site) {
-    CallEdit call{{*model_.host, site->method}};
+  for (auto& site : std::views::reverse(calls)) {
+    CallEdit call{{*model_.host, site.method}};
     Binding& binding = model_.host->payloads[site_.program].binding(call.method.method().name);
     std::vector<std::string>& bound = is_input ? binding.inputs : binding.outputs;
     const int64_t at = (std::ranges::find(bound, old_name) - bound.begin()) +
                        (is_input ? 0 : std::ssize(binding.inputs));
-    std::vector<int>& arguments = call.method.method().instructions[site->instruction].arguments;
+    std::vector<int>& arguments = call.method.method().instructions[site.instruction].arguments;
     splice(arguments, at, old.has_value(), rebind(call, old ? arguments.at(at) : -1));
-    call.method.surround(site->instruction, call.before, call.after);
+    call.method.surround(site.instruction, call.before, call.after);
     lists.insert(&bound);
   }
   for (std::vector<std::string>* bound : lists) {

@@ -34,6 +34,7 @@ void take_layers_as_inputs(const Patient& patient, const std::vector<StackedCach
   std::map<ValueId, ValueId> sources;
   Builder builder(function);
   for (const StackedCache& cache : caches) {
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): new values move the old.
     const Value stack = function[cache.input];
     for (const StackedCache::Layer& layer : cache.layers) {
       if (!inputs[cache.input].contains(layer.index)) {

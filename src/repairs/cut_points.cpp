@@ -169,8 +169,10 @@ std::vector<size_t> choose_cuts(const Function& function, int count, double limi
   best[0][0].first = 0;
   for (int k = 1; k <= count; ++k) {
     for (size_t i = 1; i <= end; ++i) {
-      for (size_t start = i;
-           start-- > 0 && weights[i] - weights[start] <= limit && std::isfinite(costs[i]);) {
+      for (size_t after = i;
+           after > 0 && weights[i] - weights[after - 1] <= limit && std::isfinite(costs[i]);
+           --after) {
+        const size_t start = after - 1;
         // Among equally narrow cuts, the most even pieces win.
         const double share = (weights[i] - weights[start]) / limit;
         best[k][i] =
@@ -191,6 +193,7 @@ std::vector<size_t> choose_cuts(const Function& function, int count, double limi
 std::vector<Function> cut_function(const Function& function, const std::vector<size_t>& starts) {
   const Cutter cutter(function, starts);
   std::vector<Function> pieces;
+  pieces.reserve(starts.size());
   for (size_t index = 0; index < starts.size(); ++index) {
     pieces.push_back(cutter.piece(index));
   }

@@ -1,6 +1,7 @@
 // Core ML splits a program between units in program order, so CPU-only ops in the middle cost two
 // hand-overs and drag their neighbours along. Those that need only light work move to the start.
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "ane/support.h"
@@ -29,11 +30,11 @@ std::set<const Op*> early_ops(const Graph& graph, const Target& target) {
     }
   }
   std::set<const Op*> early;
-  for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
-    if (early.contains(&*op) || (!late.contains(&*op) && !op->is_constant() &&
-                                 support_of(graph, *op, target).runs == false)) {
-      early.insert(&*op);
-      for_each_operand(*op, [&](ValueId id) { early.insert(graph.uses.producer(id)); });
+  for (auto& op : std::views::reverse(ops)) {
+    if (early.contains(&op) ||
+        (!late.contains(&op) && !op.is_constant() && support_of(graph, op, target).runs == false)) {
+      early.insert(&op);
+      for_each_operand(op, [&](ValueId id) { early.insert(graph.uses.producer(id)); });
     }
   }
   return early;

@@ -80,6 +80,7 @@ Replacement pool_as_reduction(Builder& builder, const Graph& graph, const Op& op
   const Ints kernel = graph.integers(op, "kernel_sizes");
   const Ints strides = listed(graph, op, "strides", kernel.size(), 1);
   const Ints padding = padding_of(graph, op, kernel, strides);
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): new values move the old.
   const Shape result = graph.result_shape(op);
   Var x = operand(builder, op, "x");
   for (int axis = 2; axis < x.rank(); ++axis) {

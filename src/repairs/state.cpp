@@ -19,6 +19,7 @@ std::map<ValueId, Carried> thread_through(Function& function, const std::vector<
   std::map<ValueId, Carried> carried;
   Builder inputs(function);
   for (const ValueId state : states) {
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): new values move the old.
     const Value old = function[state];
     const ValueId input = inputs.input(old.name + "_in", {old.type.dtype, old.type.shape}).id();
     carried[state] = {input, input};

@@ -249,7 +249,10 @@ std::string to_text(const CompileReport& report, bool colour) {
                         [&](const auto& method) { print_method(method, report.tolerance, out); });
   if (report.is_written()) {
     print_treatments(report.treatments, report.check, out);
-    print_for_app(report.interface, "An app calls", report.kernels, out);
+    // It is PyTorch's own but for a package, and a language model's runs to pages.
+    const bool is_package = report.check.format == "mlpackage";
+    print_for_app(is_package ? report.interface : std::vector<std::string>(), "An app calls",
+                  report.kernels, out);
     print_findings_left(report.check, report.output, out);
   }
   return out.text();

@@ -1,6 +1,7 @@
 #include "rewrite/rewriter.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "ops/registry.h"
 #include "rewrite/names.h"
@@ -107,15 +108,15 @@ void sweep(Block& block, std::vector<bool>& is_live) {
   const auto mark = [&](ValueId id) { is_live[static_cast<size_t>(id)] = true; };
   std::ranges::for_each(block.outputs, mark);
   std::vector<Op> kept;
-  for (auto op = block.ops.rbegin(); op != block.ops.rend(); ++op) {
-    if (has_effect(*op) || std::ranges::any_of(op->outputs, [&](ValueId id) {
+  for (auto& op : std::views::reverse(block.ops)) {
+    if (has_effect(op) || std::ranges::any_of(op.outputs, [&](ValueId id) {
           return is_live[static_cast<size_t>(id)];
         })) {
-      for (Block& nested : op->blocks) {
+      for (Block& nested : op.blocks) {
         sweep(nested, is_live);
       }
-      for_each_operand(*op, mark);
-      kept.push_back(std::move(*op));
+      for_each_operand(op, mark);
+      kept.push_back(std::move(op));
     }
   }
   std::ranges::reverse(kept);

@@ -76,6 +76,7 @@ Var StoredWeight::emit(Builder& builder) const {
     return builder.constant(arguments_.at("val"));
   }
   std::vector<Given> given;
+  given.reserve(arguments_.size());
   for (const auto& [name, argument] : arguments_) {
     given.emplace_back(name, argument);
   }

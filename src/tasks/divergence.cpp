@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "lower/exported.h"
@@ -73,21 +74,20 @@ std::vector<const Entry*> suspects(const Trace& model, const Trace& expected, co
                                    const Landmarks& landmarks, double tolerance) {
   std::set<std::pair<const Function*, ValueId>> wanted;
   std::vector<const Entry*> found;
-  for (auto entry = expected.entries.rbegin(); entry != expected.entries.rend(); ++entry) {
-    const bool is_output =
-        wanted.empty() && entry->op != nullptr && entry->agrees_with(output, 1e-3);
-    if (!is_output && !wanted.contains({entry->function, entry->id})) {
+  for (auto& entry : std::views::reverse(expected.entries)) {
+    const bool is_output = wanted.empty() && entry.op != nullptr && entry.agrees_with(output, 1e-3);
+    if (!is_output && !wanted.contains({entry.function, entry.id})) {
       continue;
     }
-    if (landmarks.at(*entry)) {
+    if (landmarks.at(entry)) {
       // The output is known to be wrong, even if the sample misses where.
-      if (!found.empty() && has_match(*entry, model, tolerance)) {
+      if (!found.empty() && has_match(entry, model, tolerance)) {
         continue;
       }
-      found.insert(found.begin(), &*entry);
+      found.insert(found.begin(), &entry);
     }
-    if (entry->op != nullptr) {
-      for_each_operand(*entry->op, [&](ValueId id) { wanted.emplace(entry->function, id); });
+    if (entry.op != nullptr) {
+      for_each_operand(entry.op, [&](ValueId id) { wanted.emplace(entry.function, id); });
     }
   }
   return found;

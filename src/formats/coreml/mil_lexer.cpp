@@ -110,10 +110,10 @@ int64_t MilLexer::integer() {
 
 double MilLexer::real() {
   // libc++ has no from_chars for floats, and plain strtod follows the host program's locale.
-  static const auto kLocale = newlocale(LC_ALL_MASK, "C", nullptr);
+  static const auto c_locale = newlocale(LC_ALL_MASK, "C", nullptr);
   const std::string digits(word());
   char* stop = nullptr;
-  const double value = strtod_l(digits.c_str(), &stop, kLocale);
+  const double value = strtod_l(digits.c_str(), &stop, c_locale);
   if (*stop != 0) {
     fail("`{}` is not a number", digits.substr(0, 40));
   }

@@ -203,7 +203,7 @@ void read_calling_convention(const Json& json, ExportedProgram& program) {
   }
   for (const Json& entry : member(json.at("graph_module"), "module_call_graph")) {
     if (const Json& signature = member(entry, "signature");
-        member(entry, "fqn") == "" && signature.is_object()) {
+        entry.value("fqn", std::string("?")).empty() && signature.is_object()) {
       program.containers = {signature.at("in_spec").get<std::string>(),
                             signature.at("out_spec").get<std::string>()};
     }

@@ -41,6 +41,7 @@ std::vector<Sliding> slidings_of(Call c, int count) {
   const Ints padding = c.per_axis("padding", count, 0, {0});
   const Ints dilation = c.per_axis("dilation", count, 1, {1});
   std::vector<Sliding> slidings;
+  slidings.reserve(count);
   for (int axis = 0; axis < count; ++axis) {
     slidings.push_back(
         {kernel[axis], stride[axis], padding[axis], dilation[axis], c.flag("ceil_mode")});
@@ -228,6 +229,7 @@ Var adaptive_average_pool(Call c, int count) {
 Vars adaptive_max_pool(Call c, int count) {
   const Ints wanted = c.per_axis("output_size", count, 1, {});
   std::vector<Windows> windows;
+  windows.reserve(count);
   for (int axis = 0; axis < count; ++axis) {
     windows.push_back(adaptive_windows(size(c.x(), axis - count).known(), wanted[axis]));
   }

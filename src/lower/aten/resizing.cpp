@@ -140,6 +140,7 @@ Var upsample(Call c, Filter filter) {
   const int count = x.rank() - 2;
   require(count >= 1 && count <= 3, "the input has rank {}", x.rank());
   std::vector<Stretch> stretches;
+  stretches.reserve(count);
   for (int axis = 0; axis < count; ++axis) {
     stretches.push_back(stretch_of(c, axis, count));
   }

@@ -1,5 +1,6 @@
 // Ops whose results share memory with their argument, each with its way back for a write.
 #include <algorithm>
+#include <ranges>
 
 #include "lower/aten/families.h"
 
@@ -33,8 +34,8 @@ Var view(Call c) {
 Var squeezed(Call c) {
   Var x = base(c);
   const Ints axes = c.has("dim") && c.integers("dim").empty() ? Ints() : c.axes("dim");
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    x = x.shape()[*axis] == 1 ? squeeze(x, *axis) : x;
+  for (auto& axis : std::views::reverse(axes)) {
+    x = x.shape()[axis] == 1 ? squeeze(x, axis) : x;
   }
   return x;
 }
