@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <numeric>
 
 #include "ops/array.h"
 #include "ops/families.h"
@@ -205,10 +206,8 @@ Tensor merge_vectors(const OpCall& call, const Tensor& vectors) {
     return vectors.reshaped(shape);
   }
   const int axis = vector_axis(call, shape);
-  std::vector<int64_t> order;
-  for (int other = 0; other < std::ssize(shape); ++other) {
-    order.push_back(other);
-  }
+  std::vector<int64_t> order(shape.size());
+  std::iota(order.begin(), order.end(), 0);
   order.insert(order.begin() + axis + 1, std::ssize(shape));
   shape[axis] *= vectors.shape().back();
   return transposed(vectors, order).reshaped(shape);

@@ -9,14 +9,14 @@
 namespace aneroid {
 namespace {
 
-/// `function`, if every op of it can be run. An op that is too new for the opset can.
-const Function& runnable(const Function& function) {
-  for (const Problem& problem : verify(function)) {
+/// `*function`, if every op of it can be run. An op that is too new for the opset can.
+const Function& runnable(const Function* function) {
+  for (const Problem& problem : verify(*function)) {
     if (problem.kind != Problem::Kind::TooNew) {
-      fail("{} `{}`: {}", problem.op->type, function.name_of(*problem.op), problem.message);
+      fail("{} `{}`: {}", problem.op->type, function->name_of(*problem.op), problem.message);
     }
   }
-  return function;
+  return *function;
 }
 
 SessionOptions with_pool(SessionOptions options) {
@@ -32,7 +32,7 @@ class Session::Impl {
  public:
   Impl(const Function& function, SessionOptions options)
       : states(function),
-        function_(runnable(function)),
+        function_(runnable(&function)),
         options_(with_pool(std::move(options))),
         interpreter_(function, options_, states) {
     for (const ValueId id : function.inputs) {

@@ -74,9 +74,9 @@ Strided::Strided(Tensor base, View view, Shape shape)
 Strided Strided::allocate(const Shape& shape, const Order& order) {
   Strided value(Tensor::allocate(DType::F32, shape));
   int64_t stride = 1;
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    value.view.strides[*axis] = stride;
-    stride *= shape[*axis];
+  for (size_t place = order.size(); place-- > 0;) {
+    value.view.strides[order[place]] = stride;
+    stride *= shape[order[place]];
   }
   return value;
 }

@@ -106,8 +106,8 @@ HWY_NOINLINE void dot_with_rows(const float* x, const int32_t* groups, int64_t c
   const IntVector signs = hn::Set(Ints(), static_cast<int32_t>(~0U / kField * sign_bit));
   const Vector excess = splat(static_cast<float>(-sign_bit));
   Vector totals[kStreams];
-  ANEROID_UNROLL for (int s = 0; s < kStreams; ++s) {
-    totals[s] = splat(0);
+  ANEROID_UNROLL for (Vector& total : totals) {
+    total = splat(0);
   }
   for (int64_t chunk = 0; chunk < chunks; ++chunk, x += C::kActivations, groups += C::kGroups) {
     const Vector x_sum = load(x + C::kFields * kLanes);

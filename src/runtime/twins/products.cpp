@@ -127,6 +127,7 @@ Twin matmul(const Site& site) {
         Output y(pool, inputs.shape(), natural_order(inputs.shape().size()), column_axes, rounds,
                  chain);
         std::vector<kernels::MatmulOperands> batch;
+        batch.reserve(a.starts.size());
         for (int64_t i = 0; i < std::ssize(a.starts); ++i) {
           batch.push_back(
               {a.starts[i], b.starts[i], y.data() + i * p.m * p.n, nullptr, {y.stages(), i * p.m}});
@@ -166,6 +167,7 @@ Strided attend(const Inputs& inputs, bool rounds) {
   std::swap(order[rank - 2], order[rank > 2 ? rank - 3 : 0]);
   Strided y = Strided::allocate(shape, order);
   std::vector<kernels::Head> heads;
+  heads.reserve(query.starts.size());
   for (int64_t i = 0; i < std::ssize(query.starts); ++i) {
     heads.push_back({query.starts[i],
                      key.starts[i],

@@ -281,8 +281,7 @@ constexpr std::string_view kCompressed[] = {
     "constexpr_blockwise_shift_scale data=int4[4,16] scale=fp16[4,2]",
     "constexpr_blockwise_shift_scale data=uint4[4,16] scale=fp16[2,1] offset=uint4[2,1]",
     "constexpr_blockwise_shift_scale data=int8[4,16] scale=fp32[1,4] offset=fp32[1,4]",
-    "constexpr_affine_dequantize quantized_data=uint8[4,16] zero_point=uint8[](3) scale=fp16[4] "
-    "axis=0",
+    "constexpr_affine_dequantize quantized_data=uint8[4,16] zero_point=3 scale=fp16[4] axis=0",
     "constexpr_affine_dequantize quantized_data=int8[4,16] zero_point=int8[16] scale=0.5 axis=-1",
     "constexpr_lut_to_dense indices=uint4[4,16] lut=fp16[2,1,16,1]",
     "constexpr_lut_to_dense indices=uint6[4,16] lut=fp32[1,1,64,1]",
