@@ -26,6 +26,7 @@ std::span<const Repair> all_repairs() {
       pad_by_copies(),
       pow_as_exp2(),
       stride_after_conv(),
+      size_slices(),
       split_kernels(),
       group_heads(),
       state_to_buffer(),

@@ -24,6 +24,7 @@ Repair soften_masks();
 
 Repair unfuse_attention();
 Repair group_heads();
+Repair size_slices();
 
 Repair flatten_batch_norm();
 Repair tile_as_numbers();

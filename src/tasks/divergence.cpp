@@ -87,7 +87,7 @@ std::vector<const Entry*> suspects(const Trace& model, const Trace& expected, co
       found.insert(found.begin(), &entry);
     }
     if (entry.op != nullptr) {
-      for_each_operand(entry.op, [&](ValueId id) { wanted.emplace(entry.function, id); });
+      for_each_operand(*entry.op, [&](ValueId id) { wanted.emplace(entry.function, id); });
     }
   }
   return found;

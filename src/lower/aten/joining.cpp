@@ -135,6 +135,24 @@ Lowered roll(Call c) {
   return axes.empty() ? reshape(rolled(flatten(x), shifts[0], 0), sizes(x)) : x;
 }
 
+Lowered differences(Call c) {
+  const int axis = c.axis("dim", -1);
+  const int64_t order = c.per_axis("n", 1, 0, {1})[0];
+  require(order <= kMaxRank, "{} differences are too many", order);
+  Vars pieces;
+  for (const std::string_view name : {"prepend", "self", "append"}) {
+    if (c.has(name) && (order > 0 || name == "self")) {
+      pieces.push_back(c.value(name));
+    }
+  }
+  Var x = concat(pieces, axis);
+  for (int64_t i = 0; i < order; ++i) {
+    x = binary(x.dtype() == DType::Bool ? "logical_xor" : "sub", slice(x, axis, 1, INT64_MAX),
+               slice(x, axis, 0, -1));
+  }
+  return x;
+}
+
 Lowered broadcast_all(Call c) {
   Dims common;
   for (const Arg& item : c.arg("tensors").items) {
@@ -215,6 +233,7 @@ Family joining_ops() {
       cutting<tensor_split>("tensor_split", "self sections indices dim"),
       cutting<unbind, stack>("unbind", "self dim"),
       {"broadcast_tensors", "tensors", broadcast_all, Effect::Moves},
+      {"diff", "self n dim prepend append", differences},
       {"channel_shuffle", "self groups", channel_shuffle, Effect::Moves},
       {"flip", "self dims",
        [](Call c) { return c.integers("dims").empty() ? c.x() : reverse(c.x(), c.axes("dims")); },

@@ -150,11 +150,16 @@ Var repeated_heads(RandomProgram& p) {
 
 Var late_lookup(RandomProgram& p) {
   const Var x = p.x();
-  return x + p.op("slice_by_size",
-                  {{"x", p.weight({8, 32})},
-                   {"begin",
-                    concat({p.input({1}, DType::I32), p.builder().constant(int_vector({0}))}, 0)},
-                   {"size", Ints{1, 32}}});
+  const Var start = p.input({1}, DType::I32);
+  const auto bound = [&](Var row, int64_t column) {
+    return concat({row, p.builder().constant(int_vector({column}))}, 0);
+  };
+  const Var rows =
+      p.op("slice_by_index",
+           {{"x", p.weight({16, 32})}, {"begin", bound(start, 0)}, {"end", bound(start + 1, 32)}});
+  const Var sum = x + unary("tanh", rows);
+  p.builder().refine(sum, x.shape());
+  return sum;
 }
 
 Var grouped_weights(RandomProgram& p) {
