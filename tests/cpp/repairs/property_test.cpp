@@ -149,7 +149,7 @@ Var repeated_heads(RandomProgram& p) {
 }
 
 Var late_lookup(RandomProgram& p) {
-  const Var x = p.x();
+  const Var x = p.layer(p.x());
   const Var start = p.input({1}, DType::I32);
   const auto bound = [&](Var row, int64_t column) {
     return concat({row, p.builder().constant(int_vector({column}))}, 0);
