@@ -13,6 +13,7 @@ include(cmake/dependencies.cmake)
 include(cmake/layer.cmake)
 
 add_subdirectory(src)
+include(cmake/install.cmake)
 if(ANEROID_PYTHON)
   add_subdirectory(python)
 endif()

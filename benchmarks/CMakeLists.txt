@@ -1,8 +1,6 @@
 # Loaded by products.py, so that the kernels and PyTorch are timed in one process, and by models.py.
 add_library(kernel_benchmark MODULE products.cpp machine.cpp)
-target_compile_definitions(kernel_benchmark PRIVATE
-                           $<TARGET_PROPERTY:aneroid_kernels,COMPILE_DEFINITIONS>)
-target_link_libraries(kernel_benchmark PRIVATE aneroid_kernels)
+target_link_libraries(kernel_benchmark PRIVATE aneroid_kernels PkgConfig::highway)
 set_target_properties(kernel_benchmark PROPERTIES PREFIX "" SUFFIX ".so")
 
 add_executable(forecast_times forecast_times.cpp)

@@ -1,7 +1,7 @@
 """Repairs and compiles language models of the reported sizes, with random weights.
 
-docs/repairing.md and docs/compiling.md give the method. The stock exporter needs about 12 GB of
-memory and some minutes for each model; its files are kept in FOLDER and used again.
+docs/performance.md gives the method. The stock exporter needs about 12 GB of memory and some
+minutes for each model.
 """
 
 import argparse
@@ -10,46 +10,34 @@ import multiprocessing
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
+import coremltools as ct
 import torch
 import transformers
+from command_timing import ROOT, measure
+from coremltools.converters.mil.frontend.milproto import load as milproto
 from executorch.exir import ExecutorchBackendConfig, to_edge_transform_and_lower
 from executorch.exir.passes import MemoryPlanningPass
 from torch import Tensor
 from torchao.quantization import IntxWeightOnlyConfig, PerAxis, PerGroup, quantize_
 
-ROOT = Path(__file__).resolve().parent.parent
-sys.path[:0] = [str(ROOT / "tests/python"), str(ROOT / "examples/language_model")]
+sys.path.insert(0, str(ROOT / "tests/python"))
+sys.path.insert(0, str(ROOT / "examples/language_model"))
 
-import exporting  # noqa: E402
-from decoder import Decoder  # noqa: E402
+import exporting
+from decoder import Decoder
 
-import aneroid  # noqa: E402
+import aneroid
 
 FOUR_FAILURES = {"output-mismatch", "diagonal-as-mask", "extent-limit", "runtime-slice"}
 FOUR_FAILURES |= {"stacked-cache", "narrow-state", "weights-size", "block-scales"}
-# Tokens per call and context length, from pytorch/executorch 8439.
-REPORTED_SHAPES = [
-    (1, 512),
-    (256, 512),
-    (1, 1024),
-    (32, 1024),
-    (64, 1024),
-    (130, 1024),
-    (256, 1024),
-]
-REPORTED_SHAPES += [
-    (512, 1024),
-    (64, 2048),
-    (32, 512),
-    (64, 512),
-    (128, 512),
-    (128, 1024),
-    (1, 2048),
-]
+# For each context length, the tokens per call, from pytorch/executorch 8439.
+REPORTED_TOKENS = {512: (1, 32, 64, 128, 256), 1024: (1, 32, 64, 128, 130, 256, 512), 2048: (1, 64)}
+REPORTED_SHAPES = [(n, context) for context, counts in REPORTED_TOKENS.items() for n in counts]
 GRANULARITY = {"llama": PerAxis(0), "lfm2": None, "lfm2-4bit": PerGroup(32)}
 
 
@@ -194,7 +182,21 @@ def compile_llama(folder: Path) -> bool:
     print(
         f"compile: {seconds:.1f} s in {memory:.0f} MB; stock {stock:.0f} s, {stock / seconds:.0f}x"
     )
-    return stock >= 30 * seconds and memory < 1000
+    return stock >= 40 * seconds and memory < 1000
+
+
+def check_llama(folder: Path) -> bool:
+    """Print the time of `check` beside that of loading the same program into coremltools' MIL."""
+    (ours,) = measure([["check", folder / "llama.pte"]], 15)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        aneroid.extract(folder / "llama.pte", scratch)
+        package = next(Path(scratch).rglob("*.mlpackage"))
+        began = time.perf_counter()
+        spec = ct.utils.load_spec(str(package))
+        milproto.load(spec, spec.specificationVersion, str(next(package.rglob("weights"))))
+        peer_ms = (time.perf_counter() - began) * 1e3
+    print(f"check: {ours.ms:.0f} ms; coremltools {peer_ms:.0f} ms, {peer_ms / ours.ms:.0f}x")
+    return peer_ms >= 100 * ours.ms
 
 
 def repair_reported_shapes(folder: Path) -> bool:
@@ -221,7 +223,8 @@ def repair_reported_shapes(folder: Path) -> bool:
 def main() -> int:
     """Run the parts that were asked for."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("--folder", type=Path, default=ROOT / "build-benchmarks/full-size")
+    parser.add_argument("--reuse", action="store_true", help="keep an earlier run's stock exports")
     parser.add_argument(
         "--only", nargs="+", default=[*GRANULARITY, "shapes"], choices=[*GRANULARITY, "shapes"]
     )
@@ -229,7 +232,7 @@ def main() -> int:
     options.folder.mkdir(parents=True, exist_ok=True)
     results = []
     for name in (name for name in options.only if name in GRANULARITY):
-        if not (options.folder / f"{name}.seconds").exists():
+        if not (options.reuse and (options.folder / f"{name}.seconds").exists()):
             # In a process of its own, so that its memory is given back.
             exporter = multiprocessing.get_context("spawn").Process(
                 target=export, args=(name, options.folder)
@@ -238,7 +241,7 @@ def main() -> int:
             exporter.join()
         results.append(repair(name, options.folder))
     if "llama" in options.only:
-        results.append(compile_llama(options.folder))
+        results += [compile_llama(options.folder), check_llama(options.folder)]
     if "shapes" in options.only:
         results.append(repair_reported_shapes(options.folder))
     return 0 if all(results) else 1

@@ -19,3 +19,16 @@ endfunction()
 aneroid_header_library(protozero protozero/pbf_reader.hpp)
 aneroid_header_library(flatbuffers flatbuffers/flatbuffers.h)
 aneroid_header_library(xxhash xxhash.h)
+
+# Each Highway target costs a compilation. These stay: AVX-512, AVX2, SSE4, NEON, portable.
+# Highway gains names with each release, so only those that it defines are passed on.
+set(unused_targets SSE2 SSSE3 AVX3_DL AVX3_ZEN4 AVX3_SPR AVX10_2
+                   NEON_BF16 SVE SVE2 SVE_256 SVE2_128 RVV)
+set(disabled 0)
+file(STRINGS ${highway_INCLUDEDIR}/hwy/detect_targets.h definitions REGEX "^#define HWY_")
+foreach(target IN LISTS unused_targets)
+  if(definitions MATCHES "#define HWY_${target} ")
+    string(APPEND disabled "|HWY_${target}")
+  endif()
+endforeach()
+target_compile_definitions(PkgConfig::highway INTERFACE "HWY_DISABLED_TARGETS=(${disabled})")

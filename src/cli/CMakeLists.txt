@@ -3,9 +3,3 @@ target_compile_definitions(aneroid PRIVATE ANEROID_VERSION="${PROJECT_VERSION}")
 target_link_libraries(aneroid PRIVATE aneroid_report CLI11::CLI11)
 # Parsing arguments takes no time, and optimising CLI11 takes a lot.
 set_source_files_properties(arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
-
-if(SKBUILD)
-  install(TARGETS aneroid DESTINATION ${SKBUILD_SCRIPTS_DIR})
-else()
-  install(TARGETS aneroid)
-endif()

@@ -214,8 +214,11 @@ void add_extract(CLI::App& app, Arguments& given) {
 
 void add_explain(CLI::App& app, Arguments& given) {
   CLI::App& command = add_command(app, "explain", "Explain a rule, or list them all",
-                                  {"explain", "explain narrow-state"});
-  command.add_option("RULE", given.rule, "As a finding names it")->type_name("");
+                                  {"explain", "explain narrow-state", "explain --ops"});
+  CLI::Option* rule =
+      command.add_option("RULE", given.rule, "As a finding names it")->type_name("");
+  command.add_flag("--ops", given.lists_ops, "List the MIL and PyTorch ops instead, in Markdown")
+      ->excludes(rule);
   add_choice(command, "--format", given.format, {"text", "markdown"}, "The form of the text");
 }
 

@@ -21,6 +21,7 @@ struct Arguments {
   CheckRequest check;
 
   std::string rule;
+  bool lists_ops = false;
 
   TargetNames target;
   std::vector<std::string> sources;

@@ -10,6 +10,7 @@
 #include "report/check_report.h"
 #include "report/explain.h"
 #include "report/inspect_report.h"
+#include "report/op_coverage.h"
 #include "report/task_reports.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -195,6 +196,10 @@ ExitCode extract_command(const Arguments& given) {
 }
 
 ExitCode explain_command(const Arguments& given) {
+  if (given.lists_ops) {
+    print(op_coverage());
+    return kFine;
+  }
   print(given.format == "markdown" ? explain_in_markdown(given.rule)
                                    : explain(given.rule, Terminal::wants_colour()));
   return kFine;

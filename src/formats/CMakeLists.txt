@@ -9,8 +9,7 @@ foreach(schema program tensor_data)
   list(APPEND headers ${header})
 endforeach()
 
-aneroid_layer(formats USES ops
-              LINKS protozero::headers flatbuffers::headers nlohmann_json::nlohmann_json
-                    PkgConfig::minizip ZLIB::ZLIB)
+aneroid_layer(formats USES ops LINKS PkgConfig::minizip ZLIB::ZLIB
+              HEADERS protozero::headers flatbuffers::headers nlohmann_json::nlohmann_json)
 target_sources(aneroid_formats PRIVATE ${headers})
 target_include_directories(aneroid_formats SYSTEM PRIVATE ${generated})

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "support/error.h"
+#include "support/half_arrays.h"
 #include "support/small_floats.h"
 
 namespace aneroid {
@@ -170,7 +171,13 @@ void convert_elements(DType from, const void* source, int64_t first, DType to, v
   const auto* in = static_cast<const uint8_t*>(source);
   auto* out = static_cast<uint8_t*>(target);
   if (from == DType::F16 && to == DType::F32) {
-    return load_as<uint16_t>(in, first, count, static_cast<float*>(target), half_to_float);
+    return widen_halves(in + byte_size(from, first), static_cast<float*>(target), count);
+  }
+  if (from == DType::F32 && to == DType::F16) {
+    return narrow_to_halves(in + byte_size(from, first), target, count);
+  }
+  if (from == DType::BF16 && to == DType::F32) {
+    return load_as<uint16_t>(in, first, count, static_cast<float*>(target), bfloat_to_float);
   }
   std::array<double, kChunk> reals;
   std::array<int64_t, kChunk> integers;

@@ -159,7 +159,7 @@ Tensor Tensor::lazily_as(DType dtype) const {
   if (missing_) {
     return missing(dtype, shape_, missing_);
   }
-  Tensor source = narrow_ ? narrow_->reshaped(shape_) : *this;
+  Tensor source = narrowest();
   if (source.dtype() == dtype) {
     return source;
   }
@@ -192,7 +192,7 @@ Tensor Tensor::rows(int64_t begin, int64_t end) const {
     return missing(dtype_, shape, missing_);
   }
   if (narrow_) {
-    return narrow_->reshaped(shape_).rows(begin, end).lazily_as(dtype_);
+    return narrowest().rows(begin, end).lazily_as(dtype_);
   }
   const int64_t first = count_ == 0 ? 0 : begin * (count_ / shape_[0]);
   Tensor result = streamed(dtype_, shape, [whole = *this, first](int64_t from, int64_t count) {

@@ -59,6 +59,8 @@ class Tensor {
   /// The same conversion, made each time that the result is read. Widening and then narrowing
   /// again costs no more than converting once.
   Tensor lazily_as(DType dtype) const;
+  /// What this is a lazy, exact widening of; else itself.
+  Tensor narrowest() const { return narrow_ ? narrow_->reshaped(shape_) : *this; }
   /// The same data under another shape of as many elements.
   Tensor reshaped(Shape shape) const;
   /// Elements `begin` to `end` of the first axis. Reads nothing until the result is read.

@@ -1,4 +1,4 @@
-aneroid_layer(report USES tasks LINKS nlohmann_json::nlohmann_json)
+aneroid_layer(report USES tasks HEADERS nlohmann_json::nlohmann_json)
 set_source_files_properties(check_sarif.cpp PROPERTIES
                             COMPILE_DEFINITIONS ANEROID_VERSION="${PROJECT_VERSION}")
 

@@ -4,19 +4,23 @@
 #include <cmath>
 #include <numeric>
 
+#include "rewrite/encoding.h"
 #include "support/error.h"
 #include "support/small_floats.h"
+#include "support/thread_pool.h"
 
 namespace aneroid {
 namespace {
 
 /// Small enough to stay in a core's cache between conversion and use.
-constexpr int64_t kRun = 1 << 15;
+constexpr int64_t kRun = 1 << 13;
+/// How much of a weight that is computed as it is read is in memory at once.
+constexpr int64_t kPart = 1 << 19;
 
 /// Calls `visit` with the position, the values as fp32 and the length of each run of a range.
 template <typename Visit>
 void for_each_run(const Tensor& weight, int64_t first, int64_t count, Visit visit) {
-  const Tensor range = weight.elements(first, count);
+  const Tensor range = weight.narrowest().elements(first, count);
   for (int64_t done = 0; done < count; done += kRun) {
     const Tensor run = range.elements(done, std::min(kRun, count - done)).as(DType::F32);
     visit(first + done, run.data<float>(), run.count());
@@ -26,37 +30,25 @@ void for_each_run(const Tensor& weight, int64_t first, int64_t count, Visit visi
 /// The same over the whole weight, of which only a part is in memory at once.
 template <typename Visit>
 void for_each_run(const Tensor& weight, Visit visit) {
-  const int64_t step = weight.is_streamed() ? 64 * kRun : weight.count();
+  const int64_t step = weight.is_streamed() ? kPart : weight.count();
   for (int64_t first = 0; first < weight.count(); first += step) {
     for_each_run(weight, first, std::min(step, weight.count() - first), visit);
   }
 }
 
-/// Calls `visit` with the group, offset and length of each part of a run that lies in one group.
-template <typename Visit>
-void for_each_group(int64_t position, int64_t length, int64_t group, Visit visit) {
-  for (int64_t done = 0; done < length;) {
-    const int64_t part = std::min(length - done, group - (position + done) % group);
-    visit((position + done) / group, done, part);
-    done += part;
-  }
-}
-
-/// The bits of the largest magnitude. As integers they compare alike, in a loop that vectorises.
-int32_t peak_bits(const float* values, int64_t count) {
-  int32_t peak = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    peak = std::max(peak, std::bit_cast<int32_t>(values[i]) & INT32_MAX);
-  }
-  return peak;
-}
-
-void encode(const float* values, int64_t count, float inverse_scale, int8_t* codes) {
-  // Adding this leaves the nearest integer in the low bits.
-  constexpr float kRounder = 0x1.8p23F;
-  for (int64_t i = 0; i < count; ++i) {
-    codes[i] = static_cast<int8_t>(std::bit_cast<int32_t>(values[i] * inverse_scale + kRounder));
-  }
+/// For each group of `length` elements, the bits of its largest magnitude.
+std::vector<int32_t> group_peaks(const Tensor& weight, int64_t length) {
+  std::vector<int32_t> peaks(weight.count() / length);
+  // Whole groups, so that no two tasks share a peak.
+  const int64_t step =
+      weight.is_streamed() ? (kPart + length - 1) / length * length : weight.count();
+  ThreadPool().parallel_for((weight.count() + step - 1) / step, [&](int64_t task) {
+    for_each_run(weight, task * step, std::min(step, weight.count() - task * step),
+                 [&](int64_t position, const float* values, int64_t count) {
+                   encoding::raise_peaks({values, count, position, length}, peaks.data());
+                 });
+  });
+  return peaks;
 }
 
 Bytes packed(const Tensor& codes, DType dtype) {
@@ -64,11 +56,7 @@ Bytes packed(const Tensor& codes, DType dtype) {
     return codes.as(dtype).bytes();
   }
   Tensor pairs = Tensor::allocate(DType::U8, {codes.count() / 2});
-  const auto* in = codes.data<uint8_t>();
-  auto* out = pairs.mutable_data<uint8_t>();
-  for (int64_t i = 0, count = pairs.count(); i < count; ++i) {
-    out[i] = (in[2 * i] & 0xFU) | (in[2 * i + 1] << 4U);
-  }
+  encoding::pack_pairs(codes.data<uint8_t>(), pairs.count(), pairs.mutable_data<uint8_t>());
   return pairs.bytes();
 }
 
@@ -112,12 +100,7 @@ QuantizedWeight quantize_evenly(const Tensor& weight, DType dtype, int64_t group
   groups[0] = weight.shape()[0];
   groups[1] = group == 0 ? 1 : weight.shape()[1] / group;
   const int64_t length = weight.count() / element_count(groups);
-  std::vector<int32_t> peaks(element_count(groups));
-  for_each_run(weight, [&](int64_t position, const float* values, int64_t count) {
-    for_each_group(position, count, length, [&](int64_t index, int64_t offset, int64_t part) {
-      peaks[index] = std::max(peaks[index], peak_bits(values + offset, part));
-    });
-  });
+  const std::vector<int32_t> peaks = group_peaks(weight, length);
   Tensor scales = Tensor::allocate(DType::F16, groups);
   // The peak lands just short of rounding past the largest code.
   const float reach = dtype == DType::I4 ? 7.49F : 127.25F;
@@ -130,10 +113,8 @@ QuantizedWeight quantize_evenly(const Tensor& weight, DType dtype, int64_t group
   const auto produce = [=](int64_t first, int64_t total) {
     Tensor codes = Tensor::allocate(DType::I8, {total});
     for_each_run(weight, first, total, [&](int64_t position, const float* values, int64_t count) {
-      for_each_group(position, count, length, [&](int64_t index, int64_t offset, int64_t part) {
-        encode(values + offset, part, 1 / half_to_float(scales.data<uint16_t>()[index]),
-               codes.mutable_data<int8_t>() + (position - first + offset));
-      });
+      encoding::encode({values, count, position, length}, scales.data<uint16_t>(),
+                       codes.mutable_data<int8_t>() + (position - first));
     });
     return packed(codes, dtype);
   };

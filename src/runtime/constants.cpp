@@ -98,7 +98,7 @@ std::vector<Tensor> Constants::evaluate_expression(const Op& expression) {
   const OpCall call = call_of(expression);
   std::vector<Tensor> tensors;
   for (const Datum& result : evaluate(def, call)) {
-    tensors.push_back(converted(std::get<Tensor>(result), call.results[tensors.size()].dtype));
+    tensors.push_back(std::get<Tensor>(result).as(call.results[tensors.size()].dtype));
   }
   return tensors;
 }

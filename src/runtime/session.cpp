@@ -79,7 +79,7 @@ class Session::Impl {
   }
 
   Tensor handed_out(ValueId id, const Tensor& value) const {
-    return options_.numerics == Numerics::Fp32 ? value : converted(value, function_[id].type.dtype);
+    return options_.numerics == Numerics::Fp32 ? value : value.as(function_[id].type.dtype);
   }
 
   StateStore states;

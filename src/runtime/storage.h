@@ -17,9 +17,6 @@ inline DType storage_dtype(DType declared) {
   return declared == DType::F16 ? DType::F32 : declared;
 }
 
-/// `Tensor::as`, with the conversions between fp16 and fp32 done by the fast kernels.
-Tensor converted(const Tensor& value, DType dtype);
-
 /// `value` as a session holds a `declared` one. If `rounds`, an fp16 value is rounded.
 Tensor stored(Tensor value, DType declared, bool rounds);
 

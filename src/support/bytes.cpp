@@ -3,9 +3,17 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include <algorithm>
+
 #include "support/error.h"
+#include "support/thread_pool.h"
 
 namespace aneroid {
+namespace {
+
+constexpr uint64_t kBatchBytes = 16 << 20;
+
+}  // namespace
 
 Bytes::Bytes(std::string text) {
   auto owner = std::make_shared<const std::string>(std::move(text));
@@ -32,7 +40,7 @@ void Content::append(const Content& other) {
 
 void Content::append(uint64_t size, std::function<Bytes()> produce) {
   if (size > 0) {
-    pieces_.push_back(std::move(produce));
+    pieces_.push_back({size, std::move(produce)});
     size_ += size;
   }
 }
@@ -41,19 +49,35 @@ void Content::pad_to(uint64_t alignment) {
   append(Bytes(std::string(align_up(size_, alignment) - size_, '\0')));
 }
 
-void Content::for_each_piece(const std::function<void(const Bytes&)>& visit) const {
-  uint64_t produced = 0;
-  for (const auto& produce : pieces_) {
-    const Bytes piece = produce();
-    produced += piece.size();
-    visit(piece);
+size_t Content::end_of_batch(size_t begin) const {
+  size_t end = begin;
+  for (uint64_t size = 0; end < pieces_.size() && size < kBatchBytes; ++end) {
+    size += pieces_[end].size;
   }
-  ANEROID_ASSERT(produced == size_);
+  return end;
+}
+
+void Content::for_each_piece(const std::function<void(const Bytes&)>& visit) const {
+  ThreadPool pool(size_ > kBatchBytes ? 0 : 1);
+  std::vector<Bytes> ready;
+  for (size_t begin = 0; begin < pieces_.size() || !ready.empty(); begin += ready.size()) {
+    std::vector<Bytes> next(end_of_batch(begin) - begin);
+    pool.parallel_for(std::ssize(next) + 1, [&](int64_t task) {
+      if (task == 0) {
+        std::ranges::for_each(ready, visit);
+        return;
+      }
+      const Piece& piece = pieces_[begin + task - 1];
+      next[task - 1] = piece.produce();
+      ANEROID_ASSERT(next[task - 1].size() == piece.size);
+    });
+    ready = std::move(next);
+  }
 }
 
 Bytes Content::flatten() const {
   if (pieces_.size() == 1) {
-    return pieces_.front()();
+    return pieces_.front().produce();
   }
   std::string whole;
   whole.reserve(size_);

@@ -71,20 +71,28 @@ class Content {
   void append(Bytes bytes);
   void append(const Content& other);
 
-  /// Appends `size` bytes that `produce` makes each time they are needed.
+  /// Appends `size` bytes that `produce` makes each time they are needed, on any thread.
   void append(uint64_t size, std::function<Bytes()> produce);
 
   /// Appends zeros up to the next multiple of `alignment`.
   void pad_to(uint64_t alignment);
 
-  /// Hands each piece to `visit`, in order.
+  /// Hands each piece to `visit`, in order, while other threads make the next few.
   void for_each_piece(const std::function<void(const Bytes&)>& visit) const;
 
   /// All pieces as one run of bytes; a copy unless there is only one.
   Bytes flatten() const;
 
  private:
-  std::vector<std::function<Bytes()>> pieces_;
+  struct Piece {
+    uint64_t size;
+    std::function<Bytes()> produce;
+  };
+
+  /// The end of the pieces from `begin` on that may be in memory together.
+  size_t end_of_batch(size_t begin) const;
+
+  std::vector<Piece> pieces_;
   uint64_t size_ = 0;
 };
 

@@ -323,6 +323,7 @@ def test_explain_lists_and_explains_every_rule():
     assert "narrow-state" in command("explain", "narow-state", exits=2).stderr
 
 
-def test_the_manual_lists_the_rules_as_they_are():
-    generated = command("explain", "--format", "markdown").stdout
-    assert (ROOT / "docs/rules.md").read_text() == generated, "regenerate it as its top says"
+@pytest.mark.parametrize(("page", "flag"), [("rules", "--format=markdown"), ("ops", "--ops")])
+def test_the_generated_pages_of_the_manual_are_current(page, flag):
+    generated = command("explain", flag).stdout
+    assert (ROOT / f"docs/{page}.md").read_text() == generated, "regenerate it as its top says"

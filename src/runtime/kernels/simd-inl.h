@@ -15,19 +15,11 @@
 
 #include "runtime/kernels/stages.h"
 #include "runtime/kernels/weights.h"
+#include "support/native_half-inl.h"
 #include "support/small_floats.h"
 
 /// Unrolls a short loop early enough for the arrays that it indexes to live in registers.
 #define ANEROID_UNROLL _Pragma("GCC unroll 8")
-
-// Where the processor cannot convert fp16, Highway 1.0.3 emulates it wrongly: it truncates, and it
-// loses infinities. Those targets use support/small_floats.h.
-#undef ANEROID_NATIVE_HALF
-#if (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || (HWY_ARCH_ARM_A64 && HWY_TARGET < HWY_EMU128)
-#define ANEROID_NATIVE_HALF 1
-#else
-#define ANEROID_NATIVE_HALF 0
-#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace aneroid::kernels::HWY_NAMESPACE {

@@ -21,6 +21,11 @@ Makers collect_makers() {
   return makers;
 }
 
+const Makers& all_makers() {
+  static const Makers makers = collect_makers();
+  return makers;
+}
+
 bool is_filled(const Type& type) {
   return type.is_tensor() && type.is_static() && element_count(type.shape) > 0;
 }
@@ -30,7 +35,7 @@ bool is_filled(const Type& type) {
 Strided Inputs::operator()(std::string_view parameter, int index) const {
   const Operand& operand = call.operand(parameter, index);
   const Strided* value = strided[&operand - call.operands.data()];
-  return value != nullptr ? *value : Strided(converted(*operand.tensor, DType::F32));
+  return value != nullptr ? *value : Strided(operand.tensor->as(DType::F32));
 }
 
 Tensor Inputs::dense(std::string_view parameter) const {
@@ -38,12 +43,11 @@ Tensor Inputs::dense(std::string_view parameter) const {
     return {};
   }
   const Tensor* value = call.operand(parameter).tensor;
-  return value != nullptr ? converted(*value, DType::F32)
-                          : aneroid::dense(pool, (*this)(parameter));
+  return value != nullptr ? value->as(DType::F32) : aneroid::dense(pool, (*this)(parameter));
 }
 
 Twin twin_for(const Site& site) {
-  static const Makers makers = collect_makers();
+  const Makers& makers = all_makers();
   const OpCall& call = site.call;
   const auto maker = makers.find(call.op.type);
   if (maker == makers.end() || call.results.size() != 1 || !is_filled(call.results[0]) ||
@@ -56,6 +60,10 @@ Twin twin_for(const Site& site) {
   } catch (const NotKnown&) {
     return {};
   }
+}
+
+bool has_twin(std::string_view type) {
+  return all_makers().contains(type);
 }
 
 bool is_weight(const Op& op, std::string_view parameter) {

@@ -50,6 +50,9 @@ struct Twin {
 
 Twin twin_for(const Site& site);
 
+/// Whether ops of this type have a twin for some of their cases.
+bool has_twin(std::string_view type);
+
 /// Whether the op's twin may `extend` a chain that carries this parameter.
 bool can_extend(const Op& op, std::string_view parameter);
 

@@ -60,8 +60,7 @@ std::optional<HeldWeights> scaled(HeldWeights held, const Shape& grid, const Ten
       (offsets == nullptr || offsets->dtype() == DType::F16 || bits_of(offsets->dtype()) <= 8);
   const DType dtype = are_halves ? DType::F16 : DType::F32;
   const auto on_grid = [&](const Tensor& values) {
-    return hold(held,
-                ops::broadcast_to(converted(values, dtype).reshaped({values.count()}), {blocks}));
+    return hold(held, ops::broadcast_to(values.as(dtype).reshaped({values.count()}), {blocks}));
   };
   kernels::Weights& weights = held.weights;
   weights.scale_storage = *storage_of(dtype);
@@ -103,7 +102,7 @@ std::optional<HeldWeights> palettized(const OpCall& call) {
     return std::nullopt;
   }
   HeldWeights held = matrix_of(indices);
-  held.weights.palettes = reinterpret_cast<const float*>(hold(held, converted(lut, DType::F32)));
+  held.weights.palettes = reinterpret_cast<const float*>(hold(held, lut.as(DType::F32)));
   held.weights.palette_n = held.weights.n / palettes;
   return held;
 }
@@ -175,7 +174,7 @@ const kernels::Convolution* WeightCache::convolution(ValueId id, const kernels::
   const std::tuple key(id, shape.groups, shape.is_transposed, kernels::suits_winograd(shape));
   if (!convolutions_.contains(key)) {
     const OwnBuffers buffers;
-    const Tensor weights = converted(constants_.declared(id), DType::F32);
+    const Tensor weights = constants_.declared(id).as(DType::F32);
     convolutions_.try_emplace(key, pool_, shape, weights.data<float>());
   }
   return &convolutions_.at(key);

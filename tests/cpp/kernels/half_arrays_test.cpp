@@ -1,4 +1,4 @@
-#include "runtime/kernels/convert.h"
+#include "support/half_arrays.h"
 
 #include <bit>
 #include <limits>
@@ -21,8 +21,8 @@ std::vector<float> rounding_cases() {
   std::vector<float> values = {Limits::quiet_NaN(), Limits::infinity(), Limits::max(),
                                Limits::denorm_min(), 1e5F};
   for (uint16_t half = 0; half < 0x7C00; ++half) {
-    const float low = aneroid::half_to_float(half);
-    const float high = low == kHalfMax ? 65536.0F : aneroid::half_to_float(half + 1);
+    const float low = half_to_float(half);
+    const float high = low == kHalfMax ? 65536.0F : half_to_float(half + 1);
     const float tie = (low + high) / 2;
     values.insert(values.end(), {low, std::nextafter(tie, low), tie, std::nextafter(tie, high)});
   }
@@ -32,41 +32,41 @@ std::vector<float> rounding_cases() {
   return values;
 }
 
-TEST(Convert, WidensEveryHalf) {
+TEST(HalfArrays, WidensEveryHalf) {
   std::vector<uint16_t> halves(65536 + 3);
   std::iota(halves.begin(), halves.end(), 0);
   Misaligned source(halves);
   on_every_target([&] {
     std::vector<float> floats(halves.size());
-    half_to_float(source.data(), floats.data(), std::ssize(floats));
+    widen_halves(source.data(), floats.data(), std::ssize(floats));
     for (size_t i = 0; i < halves.size(); ++i) {
-      ASSERT_TRUE(same(floats[i], aneroid::half_to_float(halves[i]))) << halves[i];
+      ASSERT_TRUE(same(floats[i], half_to_float(halves[i]))) << halves[i];
     }
   });
 }
 
-TEST(Convert, NarrowsToNearestEven) {
+TEST(HalfArrays, NarrowsToNearestEven) {
   const std::vector<float> values = rounding_cases();
   on_every_target([&] {
     Misaligned halves{std::vector<uint16_t>(values.size())};
-    float_to_half(values.data(), halves.data(), std::ssize(values));
+    narrow_to_halves(values.data(), halves.data(), std::ssize(values));
     std::vector<float> rounded = values;
-    round_to_half(rounded.data(), std::ssize(rounded));
+    round_to_halves(rounded.data(), std::ssize(rounded));
     for (size_t i = 0; i < values.size(); ++i) {
       uint16_t half = 0;
       std::memcpy(&half, halves.data() + 2 * i, sizeof(half));
-      const float expected = aneroid::round_to_half(values[i]);
-      ASSERT_TRUE(same(aneroid::half_to_float(half), expected)) << values[i];
+      const float expected = round_to_half(values[i]);
+      ASSERT_TRUE(same(half_to_float(half), expected)) << values[i];
       ASSERT_TRUE(same(rounded[i], expected)) << values[i];
     }
   });
 }
 
-TEST(Convert, StopsAtTheCount) {
+TEST(HalfArrays, StopsAtTheCount) {
   on_every_target([] {
     for (int count = 0; count < 40; ++count) {
       std::vector<float> values(40, 2049.0F);
-      round_to_half(values.data(), count);
+      round_to_halves(values.data(), count);
       for (int i = 0; i < 40; ++i) {
         ASSERT_EQ(values[i], i < count ? 2048.0F : 2049.0F);
       }
