@@ -53,7 +53,7 @@ class Specs:
             self._values["enumerated_shapes"]
         )
         return {
-            given.name: [list(shape.to_list()) for shape in given.shape.shapes]
+            given.name: [list(shape.shape) for shape in given.shape.shapes]
             for given in utils._get_ct_inputs(program, listed)
             if hasattr(given.shape, "shapes")
         }

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from executorch.backends.apple.coreml.compiler import CoreMLBackend
 from executorch.backends.apple.coreml.partition import CoreMLPartitioner, coreml_partitioner
-from executorch.exir import to_edge_transform_and_lower
+from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
 
 ROOT = Path(__file__).resolve().parents[2]
 DEMO = ROOT / "examples/demo/model.pte"
@@ -48,7 +48,7 @@ def partitioner(
     return CoreMLPartitioner(compile_specs=specs, **options)
 
 
-def lower(path, programs, *, delegate=True, known_faults=False, **options):
+def lower(path, programs, *, delegate=True, known_faults=False, non_core_ops=(), **options):
     """Writes one exported program, or a dictionary of them by method, as a .pte.
 
     Since the faults were reported, ExecuTorch keeps ops such as `diagonal` away from Core ML. With
@@ -59,7 +59,10 @@ def lower(path, programs, *, delegate=True, known_faults=False, **options):
             unlisted = mock.patch.object(coreml_partitioner, "_UNSUPPORTED_OP_TARGETS", frozenset())
             stack.enter_context(unlisted)
         partitioners = [partitioner(**options)] if delegate else []
-        lowered = to_edge_transform_and_lower(programs, partitioner=partitioners)
+        config = EdgeCompileConfig(_core_aten_ops_exception_list=list(non_core_ops))
+        lowered = to_edge_transform_and_lower(
+            programs, partitioner=partitioners, compile_config=config
+        )
     path.write_bytes(bytes(lowered.to_executorch().buffer))
     return path
 

@@ -216,7 +216,8 @@ def test_a_kernel_that_cannot_be_run_is_stood_in_for(tmp_path):
         return torch.diagonal(x * 2).cummax(0).values
 
     x = torch.randn(5, 5)
-    path = export_pte(tmp_path / "m.pte", function, [x], known_faults=True)
+    cummax = [torch.ops.aten.cummax.default]
+    path = export_pte(tmp_path / "m.pte", function, [x], known_faults=True, non_core_ops=cummax)
     (run,) = aneroid.fix(path, tmp_path / "fixed.pte").data["runs"]
     assert "cummax" in run["not_run"]
     assert run["agrees"]

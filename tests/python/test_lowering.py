@@ -20,18 +20,9 @@ UNARY = """
     isfinite isinf isnan log log10 log1p log2 logit logical_not nan_to_num neg reciprocal relu
     round rsqrt sigmoid sign sin sinh sqrt square tan tanh trunc
 """
-ACTIVATIONS = [
-    "celu",
-    "elu",
-    "hardshrink",
-    "hardsigmoid",
-    "hardtanh",
-    "leaky_relu",
-    "logsigmoid",
-    "relu6",
-    "selu",
-    "softplus",
-]
+ACTIVATIONS = """
+    celu elu hardshrink hardsigmoid hardtanh leaky_relu logsigmoid relu6 selu softplus
+"""
 BINARY = """
     add atan2 copysign div eq fmax fmin fmod ge hypot le logaddexp logical_and logical_xor
     maximum minimum mul ne pow remainder sub xlogy floor_divide
