@@ -24,6 +24,7 @@ class Planner {
       : function_(function), uses_(function), ranges_(ranges) {}
 
   std::set<const Op*> plan(Caution caution) {
+    find_negligible();
     for (const Op& op : function_.body.ops) {
       if (!op.is_constant() && touches_floats(op) && (is_out_of_range(op) || counts(op))) {
         wide_.insert(&op);
@@ -78,14 +79,35 @@ class Planner {
     return largest;
   }
 
+  bool is_faint(ValueId id) const {
+    const double largest = is_real(id) ? peak(id) : 0;
+    return largest > 0 && largest < kFaint;
+  }
+
+  /// Finds the faint results that only end up added to larger ones, as a norm's epsilon does.
+  void find_negligible() {
+    const auto absorbs = [&](const Op* user) {
+      return (is_one_of(*user, {"add", "sub"}) && peak(user->outputs[0]) >= kFaint) ||
+             (user->type == "mul" && negligible_.contains(user->outputs[0]));
+    };
+    for (const Op& op : std::views::reverse(function_.body.ops)) {
+      for (const ValueId id : op.outputs) {
+        if (!op.is_constant() && is_faint(id) && std::ranges::all_of(uses_.users(id), absorbs) &&
+            std::ranges::count(function_.body.outputs, id) == 0) {
+          negligible_.insert(id);
+        }
+      }
+    }
+  }
+
   bool is_out_of_range(const Op& op) const {
     return any_value(op, [&](ValueId id) {
-      const double largest = is_real(id) ? peak(id) : 0;
       // A tiny constant that is added or compared with is an epsilon, which only has to stay above
       // 0.
-      const bool must_be_exact =
-          function_.constant(id) == nullptr || is_one_of(op, {"mul", "real_div", "pow"});
-      return largest > kHalfMax || (must_be_exact && largest > 0 && largest < kFaint);
+      const bool must_be_exact = function_.constant(id) == nullptr
+                                     ? !negligible_.contains(id)
+                                     : is_one_of(op, {"mul", "real_div", "pow"});
+      return (is_real(id) && peak(id) > kHalfMax) || (must_be_exact && is_faint(id));
     });
   }
 
@@ -125,6 +147,7 @@ class Planner {
   const ObservedRanges* ranges_;
   std::set<const Op*> wide_;
   std::set<ValueId> counted_;
+  std::set<ValueId> negligible_;
 };
 
 }  // namespace

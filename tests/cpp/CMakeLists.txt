@@ -10,7 +10,7 @@ foreach(layer IN LISTS folders)
   add_executable(${layer}_tests ${sources})
   target_include_directories(${layer}_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_definitions(${layer}_tests PRIVATE ANEROID_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-  target_link_libraries(${layer}_tests PRIVATE aneroid_${layer} aneroid_formats PkgConfig::highway
-                                               GTest::gmock GTest::gtest_main)
+  target_link_libraries(${layer}_tests PRIVATE aneroid_${layer} aneroid_formats aneroid_kernels
+                                               PkgConfig::highway GTest::gmock GTest::gtest_main)
   add_test(NAME ${layer} COMMAND ${layer}_tests --gtest_brief=1)
 endforeach()

@@ -48,6 +48,8 @@ def lower_and_run(program, precision, inputs):
 class Runner:
     """What the suite's tests are given."""
 
+    _flow = None  # Each test is handed this, and only hands it back.
+
     def lower_and_run_model(
         self, model, inputs, generate_random_test_inputs=True, dynamic_shapes=None
     ):

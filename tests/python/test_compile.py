@@ -237,6 +237,20 @@ def test_methods_share_weights(tmp_path):
         assert_agree(run_with_executorch(tmp_path / "m.pte", [[x]], name)[0], [model(x)])
 
 
+def test_a_faint_value_needs_fp32_only_where_it_matters(tmp_path):
+    def product_dtypes(function):
+        x = torch.randn(64, 256) * 100
+        report = aneroid.compile(exported(function, [x]), (x,), tmp_path / "m.pte")
+        return {
+            op["output_type"].partition("[")[0]
+            for op in aneroid.check(report.path).programs[0]["ops"]
+            if op["type"] == "mul"
+        }
+
+    assert product_dtypes(lambda x: F.rms_norm(x, [256], eps=1e-5)) == {"fp16"}
+    assert "fp32" in product_dtypes(lambda x: (x * 1e-4).sin() * 1e-4)
+
+
 def test_a_package(tmp_path):
     model, x = nn.Sequential(nn.Linear(8, 32), Accumulator(torch.zeros(2, 32))), torch.randn(8)
     report = aneroid.compile(copy.deepcopy(model), [(x,), (x,)], tmp_path / "M.mlpackage")
