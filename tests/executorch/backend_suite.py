@@ -41,7 +41,8 @@ def lower_and_run(program, precision, inputs):
     counts["left"] += op_count(module.graph)
     partitions = get_lowered_backend_modules(module)
     counts["delegated"] += sum(op_count(part.original_module.graph) for part in partitions)
-    method = Runtime.get().load_program(edge.to_executorch().buffer).load_method("forward")
+    buffer = edge.to_executorch().buffer  # The runtime only borrows it.
+    method = Runtime.get().load_program(buffer).load_method("forward")
     return [torch.as_tensor(y).clone() for y in method.execute(pytree.tree_leaves(inputs))]
 
 
