@@ -33,7 +33,7 @@ class Planner {
     std::set<const Op*> exact;
     for (auto& op : std::views::reverse(function_.body.ops)) {
       if (!op.is_constant() && !is_layer(op) && touches_floats(op) &&
-          (exact.contains(&op) || is_touchy(op, caution))) {
+          (exact.contains(&op) || rounds_input(op) || is_touchy(op, caution))) {
         wide_.insert(&op);
         for_each_operand(
             op, [&](ValueId id) { exact.insert(is_real(id) ? uses_.producer(id) : nullptr); });
@@ -127,6 +127,18 @@ class Planner {
                            [&](ValueId id) { return is_real(id); });
     }
     return has_count && !has_other;
+  }
+
+  /// Whether `op` rounds an input to an integer, which rounding it to fp16 first could change by 1.
+  bool rounds_input(const Op& op) const {
+    if (!is_one_of(op, {"floor", "ceil", "round"})) {
+      return false;
+    }
+    const Op* source = uses_.producer(*op.input("x"));
+    while (source != nullptr && is_one_of(*source, {"abs", "identity"})) {
+      source = uses_.producer(*source->input("x"));
+    }
+    return source == nullptr;
   }
 
   bool is_touchy(const Op& op, Caution caution) const {

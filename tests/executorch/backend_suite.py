@@ -8,6 +8,7 @@ in fp32 at 1e-4, and delegated nodes are counted. scripts/executorch-op-tests ru
 import collections
 import copy
 import operator
+import types
 import zlib
 
 import pytest
@@ -49,17 +50,22 @@ def lower_and_run(program, precision, inputs):
 class Runner:
     """What the suite's tests are given."""
 
-    _flow = None  # Each test is handed this, and only hands it back.
+    _flow = types.SimpleNamespace(quantize=False)  # All that the tests ask of their flow.
 
     def lower_and_run_model(
         self, model, inputs, generate_random_test_inputs=True, dynamic_shapes=None
     ):
         del generate_random_test_inputs  # The test's own inputs are valid, and random already.
-        program = torch.export.export(
-            copy.deepcopy(model), copy.deepcopy(inputs), dynamic_shapes=dynamic_shapes
-        )
-        with torch.no_grad():
-            expected = pytree.tree_leaves(model(*copy.deepcopy(inputs)))
+        try:
+            with torch.no_grad():
+                expected = pytree.tree_leaves(model(*copy.deepcopy(inputs)))
+        except RuntimeError:
+            counts["invalid"] += 1
+            return
+        model = copy.deepcopy(model)
+        # ExecuTorch cannot store the named tuples that some ops return.
+        model.register_forward_hook(lambda _module, _inputs, y: tuple(pytree.tree_leaves(y)))
+        program = torch.export.export(model, copy.deepcopy(inputs), dynamic_shapes=dynamic_shapes)
         for precision, tolerance in TOLERANCES.items():
             outputs = lower_and_run(program, precision, copy.deepcopy(inputs))[-len(expected) :]
             torch.testing.assert_close(
@@ -90,5 +96,6 @@ def pytest_sessionfinish(session):
 
 def pytest_terminal_summary(terminalreporter):
     terminalreporter.line(
-        f"{counts['models']} models agree; {delegated_share():.1%} of nodes delegated"
+        f"{counts['models']} models agree; {delegated_share():.1%} of nodes delegated; "
+        f"{counts['invalid']} models do not run in PyTorch itself"
     )

@@ -26,7 +26,7 @@ DTYPES = (torch.float32, torch.int64, torch.bool)
 # Their results are random or uninitialised, so no two runs need agree.
 UNREPEATABLE = ("empty", "rand", "dropout", "rrelu", "normal", "uniform", "bernoulli")
 # PyTorch leaves open which of equal elements these pick, or which write to one place wins.
-TIE_BREAKERS = {"topk", "sort", "argsort", "kthvalue"}
+TIE_BREAKERS = {"topk", "sort", "argsort", "kthvalue", "median"}
 
 
 def full_name(op):

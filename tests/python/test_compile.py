@@ -251,6 +251,19 @@ def test_a_faint_value_needs_fp32_only_where_it_matters(tmp_path):
     assert "fp32" in product_dtypes(lambda x: (x * 1e-4).sin() * 1e-4)
 
 
+def test_an_input_is_not_rounded_twice(tmp_path):
+    x = torch.tensor([3.9999, -3.9999, 2.0001, 0.5001])
+    program = exported(lambda x: [x.trunc(), x.floor(), x.ceil(), x.round()], [x])
+    path = aneroid.compile(program, None, tmp_path / "m.pte").path
+    assert aneroid.verify(path, (x,), against=program, tolerance=0)
+
+
+@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
+def test_indices_past_the_last_offset_go_where_pytorch_puts_them(tmp_path, mode):
+    model = nn.EmbeddingBag(10, 5, mode=mode, include_last_offset=True)
+    compiled(tmp_path, model, [(torch.arange(8), torch.tensor([0, 2, 4]))])
+
+
 def test_a_package(tmp_path):
     model, x = nn.Sequential(nn.Linear(8, 32), Accumulator(torch.zeros(2, 32))), torch.randn(8)
     report = aneroid.compile(copy.deepcopy(model), [(x,), (x,)], tmp_path / "M.mlpackage")

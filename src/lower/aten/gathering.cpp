@@ -71,18 +71,21 @@ Lowered search(Call c, std::string_view boundaries) {
 }
 
 /// `padding` is the index to leave out, or -1.
+/// For each bag and index, whether the bag holds it. A bag ends where the next of `offsets` starts.
+Var membership(Var indices, Var offsets, const Dim& bags, int64_t padding) {
+  const Var bag = bucket_of(arange(indices.builder(), size(indices, 0)), offsets, true) - 1;
+  const Var is_member = equal(unsqueeze(arange(indices.builder(), bags), 1), bag);
+  return padding < 0 ? is_member : is_member & unequal(indices, static_cast<double>(padding));
+}
+
 Var embedding_bag(Call c, int64_t padding) {
   const Var indices = indices_in(c, "indices");
   const Var offsets = indices_in(c, "offsets");
-  const Dim bags = size(offsets, 0) - (c.flag("include_last_offset") ? 1 : 0);
-  const Var bag = bucket_of(arange(c.builder(), size(indices, 0)), offsets, true) - 1;
-  Var is_member = equal(unsqueeze(arange(c.builder(), bags), 1), bag);
-  if (padding >= 0) {
-    is_member = is_member & unequal(indices, static_cast<double>(padding));
-  }
+  const bool is_closed = c.flag("include_last_offset");
+  const Dim bags = size(offsets, 0) - (is_closed ? 1 : 0);
+  const Var is_member = membership(indices, narrow(offsets, 0, 0, bags), bags, padding);
   const Var rows = gather(c.value("weight"), 0, indices);
-  const Var members = cast(is_member, DType::F32);
-  const Var count = reduce("reduce_sum", members, {1});
+  const Var count = reduce("reduce_sum", cast(is_member, DType::F32), {1});
   constexpr int kMean = 1;
   constexpr int kMax = 2;
   if (c.integer("mode", 0) == kMax) {
@@ -90,7 +93,10 @@ Var embedding_bag(Call c, int64_t padding) {
                  reduce("reduce_max", where(unsqueeze(is_member, 2), rows, -INFINITY), {1}, false),
                  0.0);
   }
-  const Var sums = matmul(members * c.value("per_sample_weights", 1), rows);
+  // PyTorch heeds the closing offset only here; everywhere else the last bag takes the rest.
+  const Var is_summed =
+      is_closed && padding < 0 ? membership(indices, offsets, bags, -1) : is_member;
+  const Var sums = matmul(cast(is_summed, DType::F32) * c.value("per_sample_weights", 1), rows);
   return c.integer("mode", 0) == kMean ? sums / maximum(count, 1) : sums;
 }
 

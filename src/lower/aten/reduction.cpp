@@ -132,8 +132,7 @@ Lowered running_product(Call c) {
   return x;
 }
 
-Vars top(Call c, const Dim& count, int axis, bool ascending) {
-  const Var x = numeric(c.self());
+Vars top(Call c, Var x, const Dim& count, int axis, bool ascending) {
   if (x.rank() == 0 || element_count(x.shape()) == 0 || count.is(0)) {
     const Var none = x.rank() == 0 ? x : narrow(x, axis, 0, count);
     return {none, full(c.builder(), sizes(none), DType::I64, 0)};
@@ -146,16 +145,38 @@ Vars top(Call c, const Dim& count, int axis, bool ascending) {
 
 Vars sorted(Call c) {
   const int axis = c.axis("dim", -1);
-  return top(c, size(c.self(), axis), axis, !c.flag("descending"));
+  return top(c, numeric(c.self()), size(c.self(), axis), axis, !c.flag("descending"));
 }
 
 Lowered kth_value(Call c) {
   const int axis = c.axis("dim", -1);
-  Vars found = top(c, c.arg("k").dim(), axis, true);
+  Vars found = top(c, numeric(c.self()), c.arg("k").dim(), axis, true);
   for (Var& value : found) {
     value = value.rank() == 0 ? value : finished(c, narrow(value, axis, -1, 1), {axis});
   }
   return found;
+}
+
+/// The lower of the middle values, or the first NaN.
+Lowered median(Call c) {
+  require(element_count(c.self().shape()) != 0, "an empty tensor has no median");
+  const bool is_flat = !c.has("dim") || c.self().rank() == 0;
+  const Var x = numeric(is_flat ? flatten(c.self()) : c.self());
+  const int axis = is_flat ? 0 : c.axis("dim");
+  const Vars lower_half = top(c, x, (size(x, axis) + 1) / 2, axis, true);
+  Vars found = {narrow(lower_half[0], axis, -1, 1), narrow(lower_half[1], axis, -1, 1)};
+  if (is_float(x.dtype())) {
+    const Var nans = cast(is_nan(x), x.dtype());
+    const Var has_nan = greater(reduce("reduce_max", nans, {axis}), 0);
+    const Var first =
+        c.builder().op("reduce_argmax", {{"x", nans}, {"axis", axis}, {"keep_dims", true}});
+    found = {where(has_nan, NAN, found[0]),
+             where(has_nan, cast(first, found[1].dtype()), found[1])};
+  }
+  for (Var& value : found) {
+    value = is_flat ? reshape(value, Dims()) : finished(c, value, {axis});
+  }
+  return c.has("dim") ? found : Vars{found[0]};
 }
 
 }  // namespace
@@ -184,6 +205,7 @@ Family reduction_ops() {
        [](Call c) { return norm(c, c.real("ord", 2)); }},
       {"logsumexp special_logsumexp", kPlain, log_sum_exp},
       {"mean", kTyped, [](Call c) { return reduced(c, "reduce_mean", c.x()); }},
+      {"median", "self | self dim keepdim", median},
       {"nansum", kTyped,
        [](Call c) {
          return reduced(c, "reduce_sum", where(is_nan(numeric(c.x())), 0.0, numeric(c.x())), 0);
@@ -194,7 +216,8 @@ Family reduction_ops() {
       {"sum", kTyped, [](Call c) { return reduced(c, "reduce_sum", c.x(), 0); }},
       {"topk", "self k dim largest sorted",
        [](Call c) {
-         return top(c, c.arg("k").dim(), c.axis("dim", -1), !c.flag("largest", true));
+         return top(c, numeric(c.self()), c.arg("k").dim(), c.axis("dim", -1),
+                    !c.flag("largest", true));
        }},
       {"trace", "self",
        [](Call c) { return reduce("reduce_sum", diagonal(numeric(c.x()), 0, 0, 1), {0}, false); }},
