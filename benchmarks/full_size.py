@@ -8,12 +8,14 @@ import argparse
 import json
 import multiprocessing
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import coremltools as ct
 import torch
@@ -38,6 +40,7 @@ FOUR_FAILURES |= {"stacked-cache", "narrow-state", "weights-size", "block-scales
 # For each context length, the tokens per call, from pytorch/executorch 8439.
 REPORTED_TOKENS = {512: (1, 32, 64, 128, 256), 1024: (1, 32, 64, 128, 130, 256, 512), 2048: (1, 64)}
 REPORTED_SHAPES = [(n, context) for context, counts in REPORTED_TOKENS.items() for n in counts]
+TURNS = 5
 GRANULARITY = {"llama": PerAxis(0), "lfm2": None, "lfm2-4bit": PerGroup(32)}
 
 
@@ -129,60 +132,76 @@ def export(name: str, folder: Path) -> None:
     )
 
 
-def measured(
-    *arguments: object, stop_at: Path | None = None
-) -> tuple[dict[str, Any], list[tuple[float, float]]]:
-    """Run the command. Return its report, and the seconds and the peak of anonymous memory in MB
-    until a file appears that matches `stop_at`, and for the rest."""
+class Phase(NamedTuple):
+    """A time, and the peak of anonymous memory during it."""
+
+    seconds: float
+    mb: float
+
+
+def measured(verb: str, model: Path, *flags: str) -> tuple[dict[str, Any], Phase, Phase]:
+    """Run the command. Return its report, its cost until its output is written, and after that."""
+    output, report = model.with_name("fixed.pte"), model.with_suffix(".json")
+    output.unlink(missing_ok=True)
     began, peak, phases = time.perf_counter(), 0.0, []
-    words = [exporting.COMMAND, *map(str, arguments), "--format", "json"]
-    report = Path(str(arguments[1])).with_suffix(".json")
-    with report.open("w") as output, subprocess.Popen(words, stdout=output) as process:
+    words = [exporting.COMMAND, verb, model, "-o", output, *flags, "--format", "json"]
+    with report.open("w") as file, subprocess.Popen(words, stdout=file) as process:
         while process.poll() is None:
             status = Path(f"/proc/{process.pid}/status").read_text().partition("RssAnon:")[2]
             peak = max(peak, float(status.split()[0]) / 1000 if status else 0)
-            if stop_at and not phases and any(stop_at.parent.glob(f".aneroid-*/{stop_at.name}")):
-                phases.append((time.perf_counter() - began, peak))
+            if not phases and (any(model.parent.glob(".aneroid-*/model")) or output.exists()):
+                phases.append(Phase(time.perf_counter() - began, peak))
                 began, peak = time.perf_counter(), 0
             time.sleep(0.02)
-    return json.loads(report.read_text()), [*phases, (time.perf_counter() - began, peak)]
+    phases += [Phase(time.perf_counter() - began, peak), Phase(0, 0)]
+    return json.loads(report.read_text()), phases[0], phases[1]
+
+
+def typical(phases: Sequence[Phase]) -> Phase:
+    """Return the median time and the most memory."""
+    return Phase(statistics.median(p.seconds for p in phases), max(p.mb for p in phases))
+
+
+def copied(path: Path) -> Phase:
+    """Time a copy that is on the disk when it ends, as Aneroid's outputs are."""
+    copy = path.with_name("fixed.pte")
+    copy.unlink(missing_ok=True)
+    began = time.perf_counter()
+    shutil.copy(path, copy)
+    subprocess.run(["sync", copy], check=True)
+    return Phase(time.perf_counter() - began, 0)
 
 
 def repair(name: str, folder: Path) -> bool:
     """Print the cost of `fix`, and return whether every target is met."""
-    path, fixed = folder / f"{name}.pte", folder / "fixed.pte"
-    began = time.perf_counter()
-    shutil.copy(path, fixed)
-    subprocess.run(["sync", fixed], check=True)
-    copying, is_lossy = time.perf_counter() - began, name == "lfm2-4bit"
+    path, is_lossy = folder / f"{name}.pte", name == "lfm2-4bit"
     flags = ["--allow", "lossy"] if is_lossy else []
-    report, ((writing, memory), (checking, _)) = measured(
-        "fix", path, "-o", fixed, *flags, stop_at=folder / "model"
-    )
-    left = FOUR_FAILURES & {
-        f["rule"] for f in report["after"]["findings"] if f["severity"] != "note"
-    }
-    late = [s for p in report["after"]["programs"] for s in p["segments"][1:] if s["unit"] == "cpu"]
+    turns = [(copied(path), *measured("fix", path, *flags)) for _ in range(TURNS)]
+    copies, (report, *_), writes, checks = zip(*turns, strict=True)
+    copying, writing, checking = typical(copies), typical(writes), typical(checks)
+    before, after = report["before"], report["after"]
+    left = FOUR_FAILURES & {f["rule"] for f in after["findings"] if f["severity"] != "note"}
+    late = [s for p in after["programs"] for s in p["segments"][1:] if s["unit"] == "cpu"]
     print(
-        f"{name}: written {report['written']}, left {sorted(left)}, {len(late)} late CPU segments, "
-        f"forecast {report['before']['ms']:.0f} to {report['after']['ms']:.0f} ms; rewriting "
-        f"{writing:.1f} s ({writing / copying:.1f} copies) in {memory:.0f} MB, "
-        f"checking {checking:.1f} s"
+        f"{name}, {path.stat().st_size / 1e6:.0f} MB: written {report['written']}, "
+        f"left {sorted(left)}, {len(late)} late CPU segments, "
+        f"forecast {before['ms']:.0f} to {after['ms']:.0f} ms; rewriting {writing.seconds:.1f} s "
+        f"({writing.seconds / copying.seconds:.1f} copies) in {writing.mb:.0f} MB, "
+        f"checking {checking.seconds:.1f} s",
+        flush=True,
     )
-    is_cheap = memory < 1000 and checking < 30 and (is_lossy or writing <= 3 * copying)
-    return report["written"] and not left and not (late and name == "llama") and is_cheap
+    is_quick = checking.seconds < 30 and (is_lossy or writing.seconds <= 3 * copying.seconds)
+    is_cured = report["written"] and not left and not (late and name == "llama")
+    return is_cured and is_quick and writing.mb < 1000
 
 
 def compile_llama(folder: Path) -> bool:
     """Print the cost of `compile` beside the stock lowering's."""
-    _, ((seconds, memory),) = measured(
-        "compile", folder / "llama.pt2", "-o", folder / "fixed.pte", "--weights", "int4"
-    )
+    turns = [measured("compile", folder / "llama.pt2", "--weights", "int4") for _ in range(TURNS)]
+    seconds, mb = typical([Phase(a.seconds + b.seconds, max(a.mb, b.mb)) for _, a, b in turns])
     stock = float((folder / "llama.seconds").read_text())
-    print(
-        f"compile: {seconds:.1f} s in {memory:.0f} MB; stock {stock:.0f} s, {stock / seconds:.0f}x"
-    )
-    return stock >= 40 * seconds and memory < 1000
+    print(f"compile: {seconds:.2f} s in {mb:.0f} MB; stock {stock:.0f} s, {stock / seconds:.0f}x")
+    return stock >= 40 * seconds and mb < 1000
 
 
 def check_llama(folder: Path) -> bool:

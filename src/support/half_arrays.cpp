@@ -23,12 +23,15 @@ using FloatBytes = hn::Repartition<uint8_t, Floats>;
 using HalfBytes = hn::Repartition<uint8_t, Halves>;
 
 constexpr int64_t kLanes = hn::MaxLanes(Floats());
+/// How far ahead a source is fetched, in bytes. The processor's own prefetching stops at every page.
+constexpr int64_t kAhead = 4096;
 #endif
 
 void widen(const uint8_t* source, float* destination, int64_t count) {
   int64_t i = 0;
 #if ANEROID_NATIVE_HALF
   for (; i + kLanes <= count; i += kLanes) {
+    __builtin_prefetch(source + 2 * i + kAhead, 0, 2);
     const auto halves = hn::BitCast(Halves(), hn::LoadU(HalfBytes(), source + 2 * i));
     hn::StoreU(hn::PromoteTo(Floats(), halves), Floats(), destination + i);
   }
@@ -44,6 +47,7 @@ void narrow(const uint8_t* source, uint8_t* destination, int64_t count) {
   int64_t i = 0;
 #if ANEROID_NATIVE_HALF
   for (; i + kLanes <= count; i += kLanes) {
+    __builtin_prefetch(source + 4 * i + kAhead, 0, 2);
     const auto floats = hn::BitCast(Floats(), hn::LoadU(FloatBytes(), source + 4 * i));
     hn::StoreU(hn::BitCast(HalfBytes(), hn::DemoteTo(Halves(), floats)), HalfBytes(),
                destination + 2 * i);
