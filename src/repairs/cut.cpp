@@ -7,6 +7,7 @@
 #include "ane/weights.h"
 #include "repairs/boundary.h"
 #include "repairs/cut_points.h"
+#include "repairs/slice_sizes.h"
 #include "rules/compiler/weights_size.h"
 
 namespace aneroid::repairs {
@@ -17,6 +18,7 @@ std::vector<Program> cut_functions(Program whole, double limit) {
   constexpr int kSparePieces = 3;
   double heaviest = 0;
   for (Function& function : whole.functions) {
+    size_hidden_slices(function);  // A value of unknown size cannot pass between pieces.
     tighten_state_ops(function);
     heaviest = std::max(heaviest, weight_bytes(function));
   }

@@ -1,3 +1,5 @@
+#include "repairs/slice_sizes.h"
+
 // `narrow` at a run-time position converts to a slice from `start` to `start + n`, whose size the
 // converter cannot tell. Every op after it then has an unknown shape, which keeps it on the CPU.
 #include <algorithm>
@@ -74,7 +76,19 @@ std::optional<Shape> hidden_shape(const Graph& graph, const Op& op) {
 }
 
 std::string apply(const Patient& patient) {
-  Function& function = patient.edit();
+  return done_to(size_hidden_slices(patient.edit()),
+                 "gave slices at run-time positions their fixed sizes");
+}
+
+bool has_hidden_shape(const Model& model, const Finding& finding) {
+  const Graph graph(function_at(model, finding.site));
+  return std::ranges::any_of(graph.function.body.ops,
+                             [&](const Op& op) { return hidden_shape(graph, op).has_value(); });
+}
+
+}  // namespace
+
+int size_hidden_slices(Function& function) {
   const Graph graph(function);
   std::set<ValueId> changed;
   int slices = 0;
@@ -100,16 +114,8 @@ std::string apply(const Patient& patient) {
     changed.insert(op.outputs.begin(), op.outputs.end());
     return results;
   });
-  return done_to(slices, "gave slices at run-time positions their fixed sizes");
+  return slices;
 }
-
-bool has_hidden_shape(const Model& model, const Finding& finding) {
-  const Graph graph(function_at(model, finding.site));
-  return std::ranges::any_of(graph.function.body.ops,
-                             [&](const Op& op) { return hidden_shape(graph, op).has_value(); });
-}
-
-}  // namespace
 
 Repair size_slices() {
   return {.rule = "runtime-slice",

@@ -1,7 +1,9 @@
 #include "repairs/treatment.h"
 
 #include <algorithm>
+#include <functional>
 #include <set>
+#include <span>
 
 #include "repairs/boundary.h"
 
@@ -29,6 +31,22 @@ class Clinic {
         return;
       }
       attempt(repair, Finding(*finding));
+    }
+  }
+
+  /// Tries once more what was refused before a later repair changed the model. While a program is
+  /// too heavy for the Neural Engine, say, no repair for speed can gain.
+  void reconsider() {
+    const auto last = std::find_if(log_.rbegin(), log_.rend(), std::mem_fn(&Treatment::is_applied));
+    std::vector<const Repair*> refused;
+    for (const Treatment& treatment : std::span(log_.begin(), last.base())) {
+      if (!treatment.is_applied && std::ranges::count(refused, treatment.repair) == 0) {
+        refused.push_back(treatment.repair);
+      }
+    }
+    for (const Repair* repair : refused) {
+      std::erase_if(log_, [&](const Treatment& t) { return t.repair == repair && !t.is_applied; });
+      apply_everywhere(*repair);
     }
   }
 
@@ -132,6 +150,7 @@ std::vector<Treatment> treat(Model& model, const TreatmentOptions& options, bool
       clinic.apply_everywhere(repair);
     }
   }
+  clinic.reconsider();
   return clinic.take_log();
 }
 

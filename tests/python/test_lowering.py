@@ -17,8 +17,8 @@ SPECIAL = torch.tensor([0.0, 1.0, -1.0, 0.5, -2.5, 1e-6, 30.0, -1e4, math.inf, -
 
 UNARY = """
     abs acos acosh asin asinh atan atanh ceil cos cosh erf erfc exp exp2 expm1 floor frac
-    isfinite isinf isnan median log log10 log1p log2 logit logical_not nan_to_num neg reciprocal relu
-    round rsqrt sigmoid sign sin sinh sqrt square tan tanh trunc
+    isfinite isinf isnan log log10 log1p log2 logit logical_not nan_to_num neg reciprocal relu
+    median round rsqrt sigmoid sign sin sinh sqrt square tan tanh trunc
 """
 ACTIVATIONS = """
     celu elu hardshrink hardsigmoid hardtanh leaky_relu logsigmoid relu6 selu softplus

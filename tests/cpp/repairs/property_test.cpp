@@ -148,16 +148,19 @@ Var repeated_heads(RandomProgram& p) {
   return times(p, p.input({1, 2 * repeats, 3, 16}), swap_axes(keys, 2, 3), false);
 }
 
-Var late_lookup(RandomProgram& p) {
-  const Var x = p.layer(p.x());
+Var row_of_hidden_size(RandomProgram& p) {
   const Var start = p.input({1}, DType::I32);
   const auto bound = [&](Var row, int64_t column) {
     return concat({row, p.builder().constant(int_vector({column}))}, 0);
   };
-  const Var rows =
-      p.op("slice_by_index",
-           {{"x", p.weight({16, 32})}, {"begin", bound(start, 0)}, {"end", bound(start + 1, 32)}});
-  const Var sum = x + unary("tanh", rows);
+  return p.op(
+      "slice_by_index",
+      {{"x", p.weight({16, 32})}, {"begin", bound(start, 0)}, {"end", bound(start + 1, 32)}});
+}
+
+Var late_lookup(RandomProgram& p) {
+  const Var x = p.layer(p.x());
+  const Var sum = x + unary("tanh", row_of_hidden_size(p));
   p.builder().refine(sum, x.shape());
   return sum;
 }
@@ -349,6 +352,17 @@ TEST(Repairs, CutRandomProgramsWithoutPartingAState) {
     }
     expect_same_outputs(whole, cut);
   }
+}
+
+TEST(Repairs, CutWhereASliceOfHiddenSizeIsLive) {
+  RandomProgram p(2);
+  const Var row = row_of_hidden_size(p);
+  const Var sum = p.layer(p.layer(p.layer(p.x()))) + row;
+  p.builder().refine(sum, {p.rows(), 32});
+  const Model whole = p.finish(sum);
+  Model cut = whole;
+  EXPECT_GE(cut_into_pieces(cut, 0, 5000, false), 2);
+  expect_same_outputs(whole, cut);
 }
 
 TEST(Repairs, CutAPackageIntoAPipeline) {
