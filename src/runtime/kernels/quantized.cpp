@@ -187,7 +187,7 @@ void multiply_for(const Product& product, const Block& block, const float* activ
       columns[s] = std::min(first + s * run, block.column_end - 1);
       const int64_t group = columns[s] / weights.block_n * row_groups;
       float* scales = &widened[2 * s * pitch];
-      prefetch(static_cast<const uint8_t*>(weights.scales) + (group + 3 * row_groups) * scale_size,
+      prefetch(static_cast<const uint8_t*>(weights.scales) + group * scale_size + kAhead / 2,
                row_groups * scale_size);
       widen_from(weights.scales, weights.scale_storage, group, row_groups, scales);
       if (has_offsets) {
