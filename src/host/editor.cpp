@@ -54,12 +54,6 @@ int MethodEditor::add_buffer(const Tensor& initial, const std::string& name) {
   return index;
 }
 
-int MethodEditor::add_constant(const Tensor& value) {
-  HostValue constant = unplanned_tensor(value.type());
-  constant.tensor.data = value.bytes();
-  return add(std::move(constant));
-}
-
 int MethodEditor::add_alias(int whole, const Shape& shape, int64_t first) {
   const HostTensor base = tensor(whole);
   ANEROID_ASSERT(base.place && base.is_contiguous() &&

@@ -23,7 +23,6 @@ class MethodEditor {
   int add_tensor(const Type& type, HostTensor::Dynamism dynamism = HostTensor::Dynamism::Static);
   /// The same with a first value, kept from call to call.
   int add_buffer(const Tensor& initial, const std::string& name);
-  int add_constant(const Tensor& value);
   /// A tensor over part of the memory of the planned tensor `whole`, from element `first` on.
   int add_alias(int whole, const Shape& shape, int64_t first = 0);
   int add_int(int64_t value) { return add({.kind = HostValue::Kind::Int, .integer = value}); }

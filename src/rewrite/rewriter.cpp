@@ -165,12 +165,6 @@ Var Transcript::operator[](ValueId id) {
   return values_.at(id);
 }
 
-void Transcript::copy_inputs() {
-  for (const ValueId id : source_.inputs) {
-    set(id, builder_.input(source_[id].name, source_[id].type));
-  }
-}
-
 void Transcript::copy_ops(const std::function<Vars(const Op&, std::vector<Given>)>& emit) {
   for (const Op& op : source_.body.ops) {
     ANEROID_ASSERT(op.blocks.empty());

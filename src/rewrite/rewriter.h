@@ -32,8 +32,6 @@ class Transcript {
   /// What stands for a value of the source.
   Var operator[](ValueId id);
   void set(ValueId id, Var value) { values_.insert_or_assign(id, value); }
-  /// Gives the new function the source's inputs, unchanged.
-  void copy_inputs();
   /// Calls `emit` for each op but `const`, with what now stands for its arguments.
   void copy_ops(const std::function<Vars(const Op&, std::vector<Given>)>& emit);
   /// What stands for the source's results.

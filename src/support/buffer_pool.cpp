@@ -48,7 +48,6 @@ Memory allocate_from_system(uint64_t size) {
 struct BufferPool::Shelf {
   std::mutex mutex;
   std::multimap<uint64_t, Memory> idle;
-  uint64_t allocated = 0;
 
   /// The smallest idle buffer that fits without wasting most of itself, else a new one.
   std::pair<uint64_t, Memory> take(uint64_t size) {
@@ -58,9 +57,7 @@ struct BufferPool::Shelf {
       auto node = idle.extract(fit);
       return {node.key(), std::move(node.mapped())};
     }
-    Memory memory = allocate_from_system(size);
-    allocated += size;
-    return {size, std::move(memory)};
+    return {size, allocate_from_system(size)};
   }
 };
 
@@ -72,11 +69,6 @@ BufferPool::Scope::Scope(BufferPool& pool) : outer_(current_pool) {
 
 BufferPool::Scope::~Scope() {
   current_pool = outer_;
-}
-
-uint64_t BufferPool::bytes_allocated() const {
-  const std::lock_guard lock(shelf_->mutex);
-  return shelf_->allocated;
 }
 
 std::shared_ptr<uint8_t> allocate_buffer(uint64_t size) {

@@ -27,9 +27,6 @@ class BufferPool {
     BufferPool* outer_;
   };
 
-  /// The bytes that this pool has had to take from the system.
-  uint64_t bytes_allocated() const;
-
  private:
   friend std::shared_ptr<uint8_t> allocate_buffer(uint64_t size);
   struct Shelf;
