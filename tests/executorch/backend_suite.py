@@ -56,13 +56,13 @@ class Runner:
         self, model, inputs, generate_random_test_inputs=True, dynamic_shapes=None
     ):
         del generate_random_test_inputs  # The test's own inputs are valid, and random already.
+        model = copy.deepcopy(model).eval()  # As the suite's own tester does.
         try:
             with torch.no_grad():
                 expected = pytree.tree_leaves(model(*copy.deepcopy(inputs)))
         except RuntimeError:
             counts["invalid"] += 1
             return
-        model = copy.deepcopy(model)
         # ExecuTorch cannot store the named tuples that some ops return.
         model.register_forward_hook(lambda _module, _inputs, y: tuple(pytree.tree_leaves(y)))
         program = torch.export.export(model, copy.deepcopy(inputs), dynamic_shapes=dynamic_shapes)
