@@ -1,5 +1,6 @@
 """The tasks that run a model, or rewrite it."""
 
+import shlex
 from collections.abc import Sequence
 from os import PathLike, fspath
 from threading import Lock
@@ -124,11 +125,11 @@ def fix(
 def reduce(
     model: PathName,
     output: PathName,
-    command: Sequence[PathName],
+    command: str | Sequence[PathName],
     *,
     timeout: float = 600,
     random_weights: bool = False,
 ) -> ReduceReport:
     """Shrink a model while `command` still fails on it. Its path replaces `{}`, or comes last."""
-    words = [fspath(word) for word in command]
+    words = shlex.split(command) if isinstance(command, str) else list(map(fspath, command))
     return ReduceReport(_core.reduce(_open(model), output, words, timeout, random_weights))

@@ -128,13 +128,15 @@ const Chip& chip_named(std::string_view chip_or_product) {
 }
 
 int os_named(std::string_view name) {
+  // Past this, a slip such as "ios81" is likelier than a release.
+  constexpr int kYearsAhead = 10;
   const std::string key = squeezed(name);
   for (const std::string_view system : {"ios", "ipados", "macos"}) {
     if (!key.starts_with(system)) {
       continue;
     }
     const int major = major_version(std::string_view(key).substr(system.size()));
-    if (major >= kFirstSharedRelease && major < 100) {
+    if (major >= kFirstSharedRelease && major <= kNewestOs + kYearsAhead) {
       return major;
     }
     const int offset = system == "macos" ? kMacOffset : 0;

@@ -19,10 +19,11 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* summary,
 }
 
 constexpr const char* kModelHelp = ".pte, .mlpackage, .mlmodelc, .mlmodel, .mil or .pt2";
+constexpr const char* kConvertedHelp = ".pte, .mlpackage, .mlmodelc, .mlmodel or .mil";
 constexpr const char* kDeviceHelp = "Such as m3max or iphone15pro (a17pro)";
 
-void add_model(CLI::App& command, Arguments& given) {
-  command.add_option("MODEL", given.model, kModelHelp)->required()->type_name("");
+void add_model(CLI::App& command, Arguments& given, const char* help = kModelHelp) {
+  command.add_option("MODEL", given.model, help)->required()->type_name("");
 }
 
 void add_system(CLI::App& command, std::string& os, std::string& units) {
@@ -115,7 +116,7 @@ void add_fix(CLI::App& app, Arguments& given) {
       app, "fix", "Repair what check finds, and test the result",
       {"fix model.pte -o fixed.pte", "fix model.pte -o fixed.pte --inputs step0.npz step1.npz",
        "fix Model.mlpackage -o Fixed.mlpackage --allow interface,lossy"});
-  add_model(command, given);
+  add_model(command, given, kConvertedHelp);
   add_output(command, given, "A .pte for a .pte, and else a .mlpackage");
   add_running(command, given, "Steps to test on (generated ones)");
   command.add_option("--allow", given.allow, "Repairs that change the call or the weights")
@@ -186,7 +187,7 @@ void add_reduce(CLI::App& app, Arguments& given) {
       add_command(app, "reduce", "Shrink a model while a command still fails on it",
                   {"reduce Model.mlpackage -o Small.mlpackage -- python load.py",
                    "reduce model.pte -o small.pte --random-weights -- ./runner --model {}"});
-  add_model(command, given);
+  add_model(command, given, kConvertedHelp);
   command
       .add_option("COMMAND", given.failing_command,
                   "After --. The model's path replaces {}, or is last")
@@ -208,7 +209,7 @@ void add_inspect(CLI::App& app, Arguments& given) {
 void add_extract(CLI::App& app, Arguments& given) {
   CLI::App& command = add_command(app, "extract", "Write out the Core ML models inside a .pte",
                                   {"extract model.pte -o models"});
-  add_model(command, given);
+  add_model(command, given, "A .pte");
   command.add_option("-o,--output", given.output, "A new folder")->required()->type_name("DIR");
 }
 

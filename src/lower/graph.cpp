@@ -94,6 +94,8 @@ class GraphLowering {
       call.arguments.emplace_back(name, resolved(given).current());
     }
     for (const torch::Argument& output : node.outputs) {
+      require(output.kind != Kind::Name || !info(output).has_foreign_dtype,
+              "its result is complex, or of another dtype that Core ML lacks");
       call.results.push_back(output.kind == Kind::Name ? info(output).type : Type{.ranked = false});
     }
     return call;

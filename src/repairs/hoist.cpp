@@ -40,32 +40,46 @@ std::set<const Op*> early_ops(const Graph& graph, const Target& target) {
   return early;
 }
 
+/// How many of the `early` ops have other work before them.
+int count_out_of_place(const Function& function, const std::set<const Op*>& early) {
+  int count = 0;
+  bool has_passed_work = false;
+  for (const Op& op : function.body.ops) {
+    if (!op.is_constant()) {
+      count += early.contains(&op) && has_passed_work ? 1 : 0;
+      has_passed_work = has_passed_work || !early.contains(&op);
+    }
+  }
+  return count;
+}
+
 std::string apply(const Patient& patient) {
   Function& function = patient.edit();
   const std::set<const Op*> early = early_ops(Graph(function), patient.target);
+  const int moved = count_out_of_place(function, early);
   std::vector<Op> first;
   std::vector<Op> rest;
-  int moved = 0;
-  bool has_passed_work = false;
   for (Op& op : function.body.ops) {
-    const bool is_early = early.contains(&op);
-    moved += is_early && has_passed_work && !op.is_constant() ? 1 : 0;
-    has_passed_work = has_passed_work || (!is_early && !op.is_constant());
-    (is_early ? first : rest).push_back(std::move(op));
+    (early.contains(&op) ? first : rest).push_back(std::move(op));
   }
   std::ranges::move(rest, std::back_inserter(first));
   function.body.ops = std::move(first);
   return done_to(moved, "moved CPU-only work to the start of the program");
 }
 
-bool is_costly(const Model& /*model*/, const Finding& finding) {
-  return finding.severity != Severity::Note;
+/// Judged for the oldest chip, which leaves the most to the CPU.
+bool is_worth_moving(const Model& model, const Finding& finding) {
+  const Function& function = function_at(model, finding.site);
+  return finding.severity != Severity::Note &&
+         count_out_of_place(function,
+                            early_ops(Graph(function), {.chip = all_chips().data(), .os = 15})) > 0;
 }
 
 }  // namespace
 
 Repair hoist_cpu_work(std::string_view rule) {
-  return {.rule = rule, .purpose = Repair::Purpose::Speed, .apply = apply, .suits = is_costly};
+  return {
+      .rule = rule, .purpose = Repair::Purpose::Speed, .apply = apply, .suits = is_worth_moving};
 }
 
 }  // namespace aneroid::repairs

@@ -110,8 +110,8 @@ void print_findings_left(const CheckReport& report, const std::string& path, Ter
     }
   }
   if (notes > 0) {
-    out.paragraph(
-        fmt::format("`aneroid check {}` has {}.", shell_quoted(path), counted(notes, "note")));
+    out.paragraph(fmt::format("`aneroid check {}` also shows {}.", shell_quoted(path),
+                              counted(notes, "note")));
   }
 }
 

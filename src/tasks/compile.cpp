@@ -117,7 +117,9 @@ Model build(std::vector<Job>& jobs, Settings settings, bool is_self_contained,
     model.path = path;
     TreatmentOptions repairs{.target = settings.target};
     for (const Repair& repair : all_repairs()) {
-      if (!is_self_contained || (!repair.moves_boundary && repair.rule != "weights-size")) {
+      const bool needs_host = repair.moves_boundary || repair.rule == "weights-size";
+      const bool undoes_choice = repair.rule == "block-scales" && settings.weights.has_value();
+      if (!(is_self_contained && needs_host) && !undoes_choice) {
         repairs.only.emplace_back(repair.rule);
       }
     }

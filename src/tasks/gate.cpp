@@ -178,7 +178,8 @@ GateResult run_gate(const GateModels& models, const std::string& method, Steps i
                           "as the repairs intend");
     } catch (const Error&) {
       result.changes = {
-          "The original could not run at all, so the results are those of the repairs."};
+          "The original cannot run as it is, so it was first given the repairs that change "
+          "results."};
     }
   }
   progress(fmt::format("running {} as repaired", method));

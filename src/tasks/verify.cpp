@@ -58,6 +58,35 @@ bool has_compressed_weight(const Trace::Entry& entry) {
   return found;
 }
 
+bool has_halves(const Model& model) {
+  return std::ranges::any_of(function_sites(model), [&](const FunctionSite& site) {
+    return std::ranges::any_of(function_at(model, site).values,
+                               [](const Value& value) { return value.type.dtype == DType::F16; });
+  });
+}
+
+/// The method that a PyTorch program became, where `compile` named several after their files.
+std::string method_for(const Model& model, const Model& source) {
+  std::vector<std::string> names;
+  if (model.host) {
+    for (const Method& method : model.host->methods) {
+      if (!method.instructions.empty()) {
+        names.push_back(method.name);
+      }
+    }
+  } else if (model.programs.size() == 1) {
+    std::ranges::transform(model.programs[0].functions, std::back_inserter(names), &Function::name);
+  }
+  const std::string stem = Path(source.path).stem().string();
+  if (std::ranges::count(names, stem) > 0) {
+    return stem;
+  }
+  require(names.size() < 2 || std::ranges::count(names, model.host ? "forward" : "main") > 0,
+          "{}: say with --method which of {} to compare with {}", model.path, join(names),
+          source.path);
+  return "";
+}
+
 class Verification {
  public:
   Verification(const Model& model, const VerifyOptions& options)
@@ -128,10 +157,15 @@ class Verification {
   }
 
   bool agrees_in(Numerics numerics, int last) const {
+    // No arithmetic gives back what weights lost when they were rounded to fp16.
+    constexpr double kWeightRounding = 0x1p-10;
+    const double tolerance = numerics == Numerics::Fp32 && has_halves(model_)
+                                 ? std::max(options_.tolerance, kWeightRounding)
+                                 : options_.tolerance;
     try {
       return all_hold(compare(aneroid::run(model_, {steps_.begin(), steps_.begin() + last + 1},
                                            with_numerics(numerics)),
-                              expected_, options_.tolerance));
+                              expected_, tolerance));
     } catch (const ModelFault&) {
       return false;
     }
@@ -214,13 +248,18 @@ VerifyReport verify(const Model& model, const VerifyOptions& options) {
           "{}: give the outputs to expect (--expect), or a model to compare with (--against)",
           model.path);
   VerifyOptions filled = options;
+  if (options.run.method.empty() && options.reference != nullptr &&
+      options.reference->format == "pt2") {
+    filled.run.method = method_for(model, *options.reference);
+  }
   if (options.inputs.empty() && !options.expected.empty() &&
       Runner(model, options.run).inputs().empty()) {
     filled.inputs.resize(options.expected.size(), {"no inputs"});
   }
-  require(options.expected.empty() || options.expected.size() == filled.inputs.size(),
-          "{}: there are inputs for {}, but expected outputs for {}", model.path,
-          counted(std::ssize(filled.inputs), "step"), options.expected.size());
+  require(
+      options.expected.empty() || options.expected.size() == filled.inputs.size(),
+      "{}: there are inputs for {}, but expected outputs for {}; --inputs needs one file for each",
+      model.path, counted(std::ssize(filled.inputs), "step"), options.expected.size());
   return Verification(model, filled).run();
 }
 

@@ -264,6 +264,26 @@ def test_indices_past_the_last_offset_go_where_pytorch_puts_them(tmp_path, mode)
     compiled(tmp_path, model, [(torch.arange(8), torch.tensor([0, 2, 4]))])
 
 
+def test_grouped_weights_that_were_asked_for_stay_compressed(tmp_path):
+    program = exported(nn.Linear(512, 2048), [torch.randn(128, 512)])
+    path = aneroid.compile(program, None, tmp_path / "m.pte", weights="int4-g32").path
+    assert path.stat().st_size < 512 * 2048
+
+
+def test_complex_ops_are_listed_with_the_other_unsupported_ones(tmp_path):
+    path = export_pt2(tmp_path / "m.pt2", lambda x: (x * 1j).abs().lgamma(), [torch.randn(4)])
+    message = command("compile", path, "-o", tmp_path / "m.pte", exits=2).stderr
+    assert "aten::lgamma at" in message
+    assert "aten::mul at" in message
+
+
+def test_fix_is_not_promised_where_nothing_can_move(tmp_path):
+    program = exported(nn.Sequential(nn.Linear(512, 2048), nn.GELU()), [torch.randn(128, 512)])
+    path = aneroid.compile(program, None, tmp_path / "m.pte", precision="fp32").path
+    findings = command_json("check", path)["findings"]
+    assert [f["repair"] for f in findings if f["rule"] == "fp32-ops"] == [None]
+
+
 def test_a_package(tmp_path):
     model, x = nn.Sequential(nn.Linear(8, 32), Accumulator(torch.zeros(2, 32))), torch.randn(8)
     report = aneroid.compile(copy.deepcopy(model), [(x,), (x,)], tmp_path / "M.mlpackage")

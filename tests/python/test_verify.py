@@ -195,3 +195,20 @@ def test_inputs_that_do_not_suit_are_named(tmp_path, arrays, cause):
     assert cause in done.stderr
     assert "in.npz" in done.stderr
     assert not (tmp_path / "out.npz").exists()
+
+
+def test_a_program_is_compared_with_the_method_named_after_it(tmp_path):
+    x, path = torch.randn(4), tmp_path / "m.pte"
+    first = export_pt2(tmp_path / "first.pt2", lambda x: x + 1, [x])
+    second = export_pt2(tmp_path / "second.pt2", lambda x: x * 3, [x])
+    command("compile", first, second, "-o", path)
+    command("verify", path, "--against", second)
+    other = second.rename(tmp_path / "other.pt2")
+    assert "--method" in command("verify", path, "--against", other, exits=2).stderr
+
+
+def test_rounded_weights_are_not_called_a_converter_bug(tmp_path):
+    source = export_pt2(tmp_path / "m.pt2", torch.nn.Linear(512, 64), [torch.randn(8, 512)])
+    command("compile", source, "-o", tmp_path / "m.pte")
+    report = aneroid.verify(tmp_path / "m.pte", against=source, tolerance=1e-5)
+    assert report.data["cause"]["kind"] == "rounding"

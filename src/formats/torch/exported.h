@@ -39,6 +39,8 @@ struct Node {
 struct ValueInfo {
   Type type;
   bool is_tensor = true;
+  /// Whether its dtype is one that Core ML lacks, such as a complex one. `type` then says fp32.
+  bool has_foreign_dtype = false;
   /// As in the example that was traced. A size that depends on data is kUnknown here too.
   Shape example_shape;
   std::vector<int64_t> strides;

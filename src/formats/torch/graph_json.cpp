@@ -19,16 +19,14 @@ std::pair<std::string, const Json&> alternative(const Json& json) {
   return {json.begin().key(), json.begin().value()};
 }
 
-DType read_dtype(const Json& json) {
+/// None for one that Core ML lacks.
+std::optional<DType> read_dtype(const Json& json) {
   static const std::map<int, DType> dtypes = {
       {1, DType::U8},   {2, DType::I8},   {3, DType::I16}, {4, DType::I32},   {5, DType::I64},
       {6, DType::F16},  {7, DType::F32},  {8, DType::F64}, {12, DType::Bool}, {13, DType::BF16},
       {28, DType::U16}, {34, DType::U32}, {35, DType::U64}};
   const auto found = dtypes.find(json.get<int>());
-  require(found != dtypes.end(),
-          "it has a tensor of a dtype that Core ML lacks, such as a complex one (code {})",
-          json.get<int>());
-  return found->second;
+  return found == dtypes.end() ? std::nullopt : std::optional(found->second);
 }
 
 double read_real(const Json& json) {
@@ -78,9 +76,11 @@ Argument read_argument(const std::string& key, const Json& json) {
     return {.kind = Kind::Graph,
             .graph = std::make_shared<const Graph>(read_graph(json.at("graph")))};
   }
-  if (key == "as_string" || key == "as_scalar_type") {
-    return {Kind::Text,
-            key == "as_string" ? json.get<std::string>() : std::string(name_of(read_dtype(json)))};
+  if (key == "as_string") {
+    return {Kind::Text, json.get<std::string>()};
+  }
+  if (const auto dtype = key == "as_scalar_type" ? read_dtype(json) : std::nullopt) {
+    return {Kind::Text, std::string(name_of(*dtype))};
   }
   // Any other kind fails when a lowering reads it.
   return key == "as_none" ? Argument() : Argument{Kind::Text, key};
@@ -213,7 +213,9 @@ void read_calling_convention(const Json& json, ExportedProgram& program) {
 }  // namespace
 
 ValueInfo read_tensor_info(const Json& json) {
-  ValueInfo info{.type = {read_dtype(json.at("dtype"))},
+  const std::optional<DType> dtype = read_dtype(json.at("dtype"));
+  ValueInfo info{.type = {dtype.value_or(DType::F32)},
+                 .has_foreign_dtype = !dtype,
                  .storage_offset = example_size(json.at("storage_offset"))};
   require(
       json.at("sizes").size() <= kMaxRank && json.at("sizes").size() == json.at("strides").size(),
@@ -249,6 +251,11 @@ ExportedProgram read_program_json(std::string_view text,
             major);
     const Json& module = json.at("graph_module");
     ExportedProgram program{read_graph(module.at("graph"))};
+    for (const Argument& input : program.graph.inputs) {
+      const auto info = program.graph.values.find(input.text);
+      require(info == program.graph.values.end() || !info->second.has_foreign_dtype,
+              "`{}` is complex, or of another dtype that Core ML lacks", input.text);
+    }
     for (const Json& spec : module.at("signature").at("input_specs")) {
       program.inputs.push_back(read_input(spec, find_data));
     }
