@@ -10,6 +10,7 @@ set(ANEROID_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,
 
 include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/common_headers.cmake)
 include(cmake/layer.cmake)
 
 add_subdirectory(src)

@@ -9,9 +9,12 @@ function(aneroid_layer name)
   list(FILTER sources EXCLUDE REGEX "/src/runtime/kernels/")  # A library of its own.
   add_library(aneroid_${name} STATIC ${sources})
   target_include_directories(aneroid_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>)
+  set(options "")
   if(layer_COLD)
-    target_compile_options(aneroid_${name} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+    set(options $<$<NOT:$<CONFIG:Debug>>:-O1>)
   endif()
+  target_compile_options(aneroid_${name} PRIVATE ${options})
+  use_common_headers(aneroid_${name} ${options})
   list(TRANSFORM layer_USES PREPEND aneroid_)
   list(TRANSFORM layer_HEADERS REPLACE ".+" "$<BUILD_INTERFACE:\\0>")
   target_link_libraries(aneroid_${name} PUBLIC ${layer_USES} fmt::fmt

@@ -25,6 +25,7 @@ CACHE = BUILD / "tidy-cache"
 SETTINGS = ROOT / ".clang-tidy"
 CLANG_TIDY = Path(sys.executable).parent / "clang-tidy"
 QUOTED_INCLUDE = re.compile(rb'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
+PRECOMPILED_HEADER = re.compile(r' -include ("[^"]*|\S*)cmake_pch\.hxx"?')
 # The build judges compiler warnings, and g++'s warning flags are not all known to clang.
 EXTRA_FLAGS = ("-w",)
 
@@ -81,7 +82,7 @@ def git_files(*arguments: str) -> set[Path]:
 
 def compiler_flags(command: str) -> Flags:
     """Return the flags of one of CMake's commands: `COMPILER FLAGS -o OBJECT -c SOURCE`."""
-    words = shlex.split(command)
+    words = shlex.split(PRECOMPILED_HEADER.sub("", command))
     return tuple(words[1 : words.index("-o")])
 
 

@@ -2,7 +2,8 @@ aneroid_layer(support LINKS Threads::Threads PkgConfig::highway HEADERS xxhash::
 aneroid_layer(ir USES support)
 aneroid_layer(ops USES ir)
 aneroid_layer(rewrite USES ops LINKS PkgConfig::highway)
-set_source_files_properties(rewrite/encoding.cpp PROPERTIES COMPILE_OPTIONS -O3)  # Vectorises.
+set_source_files_properties(rewrite/encoding.cpp PROPERTIES COMPILE_OPTIONS -O3  # Vectorises.
+                                                            SKIP_PRECOMPILE_HEADERS ON)
 aneroid_layer(ane USES ops)
 aneroid_layer(rules USES ane)
 add_subdirectory(runtime/kernels)
