@@ -119,8 +119,8 @@ BlobLocation WeightWriter::append(const std::string& name, const Tensor& tensor)
   append_raw(record, size);
   append_raw(record, offset + kRecordSize);
   append_raw<uint64_t>(record, (size * 8) - (tensor.count() * bits_of(tensor.dtype())));
-  record.resize(kRecordSize);
   file.body.append(Bytes(std::move(record)));
+  file.body.pad_to(kRecordSize);
   const int64_t step = tensor.is_streamed() ? kRunElements : std::max<int64_t>(tensor.count(), 1);
   for (int64_t first = 0; first < tensor.count(); first += step) {
     const int64_t count = std::min(step, tensor.count() - first);
@@ -137,8 +137,8 @@ ContentTree WeightWriter::files() const {
     std::string header;
     append_raw(header, file.blobs);
     append_raw(header, kStorageVersion);
-    header.resize(kRecordSize);
     Content& content = tree[relative_path(name)] = Content(std::move(header));
+    content.pad_to(kRecordSize);
     content.append(file.body);
   }
   return tree;
