@@ -7,7 +7,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "../benchmarks/machine.cpp"  // From src, which is on the path.
-#include <hwy/foreach_target.h>  // Compiles this file once for each target.
+#include <hwy/foreach_target.h>                         // Compiles this file once for each target.
 
 #include "runtime/kernels/simd-inl.h"
 

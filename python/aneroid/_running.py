@@ -131,5 +131,5 @@ def reduce(
     random_weights: bool = False,
 ) -> ReduceReport:
     """Shrink a model while `command` still fails on it. Its path replaces `{}`, or comes last."""
-    words = shlex.split(command) if isinstance(command, str) else list(map(fspath, command))
+    words = shlex.split(command) if isinstance(command, str) else [fspath(word) for word in command]
     return ReduceReport(_core.reduce(_open(model), output, words, timeout, random_weights))

@@ -23,7 +23,7 @@ using FloatBytes = hn::Repartition<uint8_t, Floats>;
 using HalfBytes = hn::Repartition<uint8_t, Halves>;
 
 constexpr int64_t kLanes = hn::MaxLanes(Floats());
-/// How far ahead a source is fetched, in bytes. The processor's own prefetching stops at every page.
+/// How far ahead a source is fetched, in bytes. The processor's own fetching stops at every page.
 constexpr int64_t kAhead = 4096;
 #endif
 

@@ -25,7 +25,8 @@ TEST(Quantization, UsesTheWholeRangeOfEachGroupOnEveryTarget) {
   // Rows of less than a vector, of some vectors and a rest, and longer than one run.
   for (const int64_t width : {9, 99, 8199}) {
     const std::vector<float> values = kernels::random_floats(3 * width, 1);
-    const Tensor weight = Tensor::from_reals(DType::F16, {3, width}, {values.begin(), values.end()});
+    const Tensor weight =
+        Tensor::from_reals(DType::F16, {3, width}, {values.begin(), values.end()});
     kernels::on_every_target([&] {
       for (const DType dtype : {DType::I4, DType::I8}) {
         expect_nearest_codes(weight, dtype, 0);
