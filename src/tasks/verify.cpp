@@ -77,7 +77,7 @@ std::string method_for(const Model& model, const Model& source) {
   } else if (model.programs.size() == 1) {
     std::ranges::transform(model.programs[0].functions, std::back_inserter(names), &Function::name);
   }
-  const std::string stem = Path(source.path).stem().string();
+  std::string stem = Path(source.path).stem().string();
   if (std::ranges::count(names, stem) > 0) {
     return stem;
   }
