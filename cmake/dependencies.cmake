@@ -7,7 +7,6 @@ find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(minizip REQUIRED IMPORTED_TARGET minizip)
-find_program(FLATC flatc REQUIRED)
 
 # Declares a library that is used through its headers alone.
 function(aneroid_header_library name header)
@@ -19,6 +18,9 @@ endfunction()
 aneroid_header_library(protozero protozero/pbf_reader.hpp)
 aneroid_header_library(flatbuffers flatbuffers/flatbuffers.h)
 aneroid_header_library(xxhash xxhash.h)
+
+# The one that came with the headers: ExecuTorch puts a flatc of another version on the PATH.
+find_program(FLATC flatc HINTS ${flatbuffers_INCLUDE_DIR}/../bin REQUIRED)
 
 # Each Highway target costs a compilation. These stay: AVX-512, AVX2, SSE4, NEON, portable.
 # Highway gains names with each release, so only those that it defines are passed on.
