@@ -7,8 +7,10 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <future>
 #include <system_error>
 
 #include "support/error.h"
@@ -79,12 +81,30 @@ void write_all(int fd, std::string_view rest) {
   }
 }
 
-void write_new_file(const Path& path, const Content& content) {
-  const Descriptor file(path, O_WRONLY | O_CREAT | O_EXCL);
-  content.for_each_piece([&](const Bytes& piece) { write_all(file.get(), piece.view()); });
-  if (::fsync(file.get()) != 0 && errno != EINVAL) {
+void flush(int fd) {
+  if (::fsync(fd) != 0 && errno != EINVAL) {
     fail_with_errno();
   }
+}
+
+/// Flushes as it goes, on another thread, so that the disk works while later pieces are made.
+void write_new_file(const Path& path, const Content& content) {
+  constexpr size_t kFlushBytes = size_t{32} << 20;
+  const Descriptor file(path, O_WRONLY | O_CREAT | O_EXCL);
+  std::future<void> flushing = std::async(std::launch::deferred, [] {});
+  size_t unflushed = 0;
+  content.for_each_piece([&](const Bytes& piece) {
+    write_all(file.get(), piece.view());
+    unflushed += piece.size();
+    if (unflushed >= kFlushBytes &&
+        flushing.wait_for(std::chrono::seconds(0)) != std::future_status::timeout) {
+      flushing.get();
+      flushing = std::async(std::launch::async, flush, file.get());
+      unflushed = 0;
+    }
+  });
+  flushing.get();
+  flush(file.get());
 }
 
 void rename_over(const Path& from, const Path& to) {
