@@ -6,6 +6,7 @@
 #include <span>
 
 #include "repairs/boundary.h"
+#include "support/content_hash.h"
 
 namespace aneroid {
 namespace {
@@ -108,13 +109,15 @@ class Clinic {
 std::string content_key(const Tensor& tensor) {
   constexpr int64_t kRun = 1 << 21;
   Content content(to_string(tensor.type()));
-  const int64_t step = tensor.is_streamed() ? kRun : tensor.count();
-  for (int64_t first = 0; first < tensor.count(); first += step) {
-    const int64_t count = std::min(step, tensor.count() - first);
+  const Tensor source = tensor.is_streamed() ? tensor : tensor.elements(0, tensor.count());
+  for (int64_t first = 0; first < tensor.count(); first += kRun) {
+    const int64_t count = std::min(kRun, tensor.count() - first);
     content.append(byte_size(tensor.dtype(), count),
-                   [=] { return tensor.elements(first, count).bytes(); });
+                   [=] { return source.elements(first, count).bytes(); });
   }
-  return content_uuid(content);
+  ContentHash hash;
+  hash.add(content);
+  return hash.uuid();
 }
 
 void share_weights(Program& program) {

@@ -1,8 +1,5 @@
 #include "support/bytes.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include <algorithm>
 
 #include "support/error.h"
@@ -83,17 +80,6 @@ Bytes Content::flatten() const {
   whole.reserve(size_);
   for_each_piece([&](const Bytes& piece) { whole += piece.view(); });
   return Bytes(std::move(whole));
-}
-
-std::string content_uuid(const Content& content) {
-  XXH3_state_t state{};
-  XXH3_128bits_reset(&state);
-  content.for_each_piece(
-      [&](const Bytes& piece) { XXH3_128bits_update(&state, piece.data(), piece.size()); });
-  const XXH128_hash_t hash = XXH3_128bits_digest(&state);
-  return fmt::format("{:08x}-{:04x}-{:04x}-{:04x}-{:012x}", hash.high64 >> 32,
-                     (hash.high64 >> 16) & 0xFFFF, hash.high64 & 0xFFFF, hash.low64 >> 48,
-                     hash.low64 & 0xFFFFFFFFFFFF);
 }
 
 }  // namespace aneroid

@@ -84,6 +84,8 @@ class Content {
   Bytes flatten() const;
 
  private:
+  friend class ContentHash;
+
   struct Piece {
     uint64_t size;
     std::function<Bytes()> produce;
@@ -106,8 +108,5 @@ void append_raw(std::string& out, T value) {
 constexpr uint64_t align_up(uint64_t value, uint64_t alignment) {
   return (value + alignment - 1) / alignment * alignment;
 }
-
-/// A 128-bit hash of `content`, spelled as a UUID.
-std::string content_uuid(const Content& content);
 
 }  // namespace aneroid

@@ -5,6 +5,7 @@
 
 #include "formats/coreml/proto.h"
 #include "formats/json.h"
+#include "support/content_hash.h"
 
 namespace aneroid::coreml {
 namespace {
@@ -31,11 +32,10 @@ std::string root_model_path(const Bytes& manifest) {
 
 void add_item(Json& manifest, const std::string& path, const char* description) {
   const std::string inside = path.substr(kData.size());
-  manifest["itemInfoEntries"][content_uuid(Content(inside))] = {
-      {"author", kAuthor},
-      {"description", description},
-      {"name", inside.substr(inside.rfind('/') + 1)},
-      {"path", inside}};
+  manifest["itemInfoEntries"][uuid_of(inside)] = {{"author", kAuthor},
+                                                  {"description", description},
+                                                  {"name", inside.substr(inside.rfind('/') + 1)},
+                                                  {"path", inside}};
 }
 
 Json new_manifest(const std::string& model_path) {

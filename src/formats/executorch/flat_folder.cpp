@@ -122,6 +122,7 @@ class Flattener {
   /// The paths are sorted, so those under `path` come next, one after another.
   size_t add_folder(const std::string& path, const std::string& name) {
     Json children = Json::object();
+    std::vector<std::pair<std::string, const Content*>> own_files;
     while (next_ != files_.end() && next_->first.starts_with(path)) {
       const std::string rest = next_->first.substr(path.size());
       const std::string child = rest.substr(0, rest.find('/'));
@@ -130,16 +131,19 @@ class Flattener {
       } else if (child != rest) {
         children[child] = add_folder(path + child + "/", child);
       } else {
-        children[child] = add_file(child);
+        own_files.emplace_back(child, &(next_++)->second);
       }
+    }
+    for (const auto& [child, file] : own_files) {
+      children[child] = add_file(child, *file);
     }
     return add_node(name, kFolder, 0, std::move(children));
   }
 
-  size_t add_file(const std::string& name) {
+  size_t add_file(const std::string& name, const Content& file) {
     content_.pad_to(alignment_);
     const uint64_t offset = content_.size();
-    content_.append((next_++)->second);
+    content_.append(file);
     return add_node(name, kFile, offset, Json::object());
   }
 

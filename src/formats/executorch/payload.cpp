@@ -5,6 +5,7 @@
 #include "formats/executorch/debug_info.h"
 #include "formats/executorch/flat_folder.h"
 #include "formats/json.h"
+#include "support/content_hash.h"
 
 namespace aneroid::executorch {
 namespace {
@@ -51,13 +52,20 @@ Program read_program(const FileTree& files) {
   return coreml::read_package(std::move(package));
 }
 
-std::string content_identifier(const ContentTree& files) {
-  Content all;
-  for (const auto& [path, content] : files) {
-    all.append(Content(fmt::format("{} {}\n", path, content.size())));
-    all.append(content);
-  }
-  return "executorch_" + content_uuid(all);
+std::string identifier_of(const ContentHash& hash) {
+  return "executorch_" + hash.uuid();
+}
+
+/// The metadata with its identifier, which is found only when its turn to be written comes.
+Content identified(const Json& metadata, const ContentHash& hash) {
+  const auto text_with = [metadata](const ContentHash& source) {
+    Json complete = metadata;
+    complete["identifier"] = identifier_of(source);
+    return dump_json(complete);
+  };
+  Content content;
+  content.append(text_with({}).size(), [=] { return Bytes(text_with(hash)); });
+  return content;
 }
 
 }  // namespace
@@ -103,12 +111,15 @@ WrittenPayload write_payload(const Payload& payload, const Program& program) {
   }
   prune_debug_info(files, program);
 
-  Json metadata = write_metadata(payload);
+  const Json metadata = write_metadata(payload);
   files[kMetadata] = Content(dump_json(metadata));
-  const std::string identifier = content_identifier(files);
-  metadata["identifier"] = identifier;
-  files[kMetadata] = Content(dump_json(metadata));
-  return {flatten_folder(files), payload.shared_key.empty() ? "" : "coreml_" + identifier};
+  ContentHash hash;
+  for (auto& [path, content] : files) {
+    hash.add(Content(fmt::format("{} {}\n", path, content.size())));
+    content = hash.add(content);
+  }
+  files[kMetadata] = identified(metadata, hash);
+  return {flatten_folder(files), payload.shared_key.empty() ? "" : "coreml_" + identifier_of(hash)};
 }
 
 }  // namespace aneroid::executorch

@@ -1,0 +1,67 @@
+#include "support/content_hash.h"
+
+#define XXH_INLINE_ALL
+#include <fmt/format.h>
+#include <xxhash.h>
+
+#include <mutex>
+
+#include "support/thread_pool.h"
+
+namespace aneroid {
+
+std::string uuid_of(std::string_view text) {
+  const XXH128_hash_t hash = XXH3_128bits(text.data(), text.size());
+  return fmt::format("{:08x}-{:04x}-{:04x}-{:04x}-{:012x}", hash.high64 >> 32,
+                     (hash.high64 >> 16) & 0xFFFF, hash.high64 & 0xFFFF, hash.low64 >> 48,
+                     hash.low64 & 0xFFFFFFFFFFFF);
+}
+
+/// Remembers the hash of its bytes from the first time that any thread makes them.
+class ContentHash::Piece {
+ public:
+  explicit Piece(std::function<Bytes()> produce) : produce_(std::move(produce)) {}
+
+  Bytes bytes() {
+    Bytes made = produce_();
+    remember([&] { return made; });
+    return made;
+  }
+
+  const std::string& uuid() { return remember(produce_); }
+
+ private:
+  const std::string& remember(const std::function<Bytes()>& produce) {
+    const std::scoped_lock lock(mutex_);
+    if (uuid_.empty()) {
+      uuid_ = uuid_of(produce().view());
+    }
+    return uuid_;
+  }
+
+  std::function<Bytes()> produce_;
+  std::mutex mutex_;
+  std::string uuid_;
+};
+
+Content ContentHash::add(const Content& content) {
+  Content watched;
+  for (const auto& [size, produce] : content.pieces_) {
+    pieces_.push_back(std::make_shared<Piece>(produce));
+    watched.append(size, [piece = pieces_.back()] { return piece->bytes(); });
+  }
+  return watched;
+}
+
+std::string ContentHash::uuid() const {
+  constexpr size_t kFewPieces = 2;
+  ThreadPool pool(pieces_.size() > kFewPieces ? 0 : 1);
+  pool.parallel_for(std::ssize(pieces_), [&](int64_t i) { pieces_[i]->uuid(); });
+  std::string all;
+  for (const auto& piece : pieces_) {
+    all += piece->uuid();
+  }
+  return uuid_of(all);
+}
+
+}  // namespace aneroid
