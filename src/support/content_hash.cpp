@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include <mutex>
+#include <optional>
 
 #include "support/thread_pool.h"
 
@@ -28,20 +29,22 @@ class ContentHash::Piece {
     return made;
   }
 
-  const std::string& uuid() { return remember(produce_); }
+  XXH128_hash_t hash() { return remember(produce_); }
 
  private:
-  const std::string& remember(const std::function<Bytes()>& produce) {
+  XXH128_hash_t remember(const std::function<Bytes()>& produce) {
     const std::scoped_lock lock(mutex_);
-    if (uuid_.empty()) {
-      uuid_ = uuid_of(produce().view());
+    if (!hash_) {
+      const Bytes made = produce();
+      hash_ = XXH3_128bits(made.data(), made.size());
     }
-    return uuid_;
+    return *hash_;
   }
 
   std::function<Bytes()> produce_;
   std::mutex mutex_;
-  std::string uuid_;
+  /// Not text: a small allocation for each piece would keep the heap from reusing their memory.
+  std::optional<XXH128_hash_t> hash_;
 };
 
 Content ContentHash::add(const Content& content) {
@@ -56,10 +59,10 @@ Content ContentHash::add(const Content& content) {
 std::string ContentHash::uuid() const {
   constexpr size_t kFewPieces = 2;
   ThreadPool pool(pieces_.size() > kFewPieces ? 0 : 1);
-  pool.parallel_for(std::ssize(pieces_), [&](int64_t i) { pieces_[i]->uuid(); });
+  pool.parallel_for(std::ssize(pieces_), [&](int64_t i) { pieces_[i]->hash(); });
   std::string all;
   for (const auto& piece : pieces_) {
-    all += piece->uuid();
+    append_raw(all, piece->hash());
   }
   return uuid_of(all);
 }
