@@ -1,5 +1,5 @@
 # Most files spend a third of their compile time on the same library headers, so those are compiled
-# once. clang-tidy goes without them, and so still finds a missing #include.
+# once. Clang goes without them, so scripts/build-macos finds a batch that lacks an #include.
 
 # Makes `target` start from the common headers, compiled with the extra options that follow.
 function(use_common_headers target)

@@ -26,6 +26,8 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # g++ 12 and 13 raise these inside std::string and std::vector (GCC bugs 105329 and 106199).
   add_compile_options(-Wno-restrict -Wno-stringop-overflow -Wno-maybe-uninitialized)
+  # It takes each source of a batch for a header, whose private types would be a mistake.
+  add_compile_options(-Wno-subobject-linkage)
 endif()
 if(ANEROID_WERROR)
   add_compile_options(-Werror)
@@ -37,4 +39,11 @@ if(ANEROID_SANITIZE)
 endif()
 if(ANEROID_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
+# For code that does little work per weight, and so had better compile quickly. It does no arithmetic
+# on pointers, whose checks would double its time under UBSan; ASan still stops a null one.
+set(cold_options $<$<NOT:$<CONFIG:Debug>>:-O1>)
+if(ANEROID_SANITIZE MATCHES "undefined" AND NOT ANEROID_FUZZ)
+  list(APPEND cold_options -fno-sanitize=null,alignment,vptr,pointer-overflow)
 endif()

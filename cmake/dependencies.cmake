@@ -7,10 +7,14 @@ find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(minizip REQUIRED IMPORTED_TARGET minizip)
+# Sources include <minizip/zip.h>. Some minizip.pc name that folder, and some the one above it.
+find_path(minizip_PARENT_DIR minizip/zip.h REQUIRED
+          HINTS ${minizip_INCLUDEDIR} ${minizip_INCLUDEDIR}/..)
+target_include_directories(PkgConfig::minizip INTERFACE ${minizip_PARENT_DIR})
 
-# Declares a library that is used through its headers alone.
+# Declares a library that is used through its headers alone, which may be in the folders that follow.
 function(aneroid_header_library name header)
-  find_path(${name}_INCLUDE_DIR ${header} REQUIRED)
+  find_path(${name}_INCLUDE_DIR ${header} REQUIRED PATH_SUFFIXES ${ARGN})
   add_library(${name}::headers INTERFACE IMPORTED)
   target_include_directories(${name}::headers INTERFACE ${${name}_INCLUDE_DIR})
 endfunction()
@@ -18,6 +22,7 @@ endfunction()
 aneroid_header_library(protozero protozero/pbf_reader.hpp)
 aneroid_header_library(flatbuffers flatbuffers/flatbuffers.h)
 aneroid_header_library(xxhash xxhash.h)
+aneroid_header_library(utfcpp utf8.h utf8cpp)
 
 # The one that came with the headers: ExecuTorch puts a flatc of another version on the PATH.
 find_program(FLATC flatc HINTS ${flatbuffers_INCLUDE_DIR}/../bin REQUIRED)

@@ -25,13 +25,15 @@ def _array(value: Any) -> Any:
 
 
 def step(given: Arrays, role: str = "input", origin: str = "") -> _core.Step:
-    """Return one call's arrays, where those in order are `input_0…` or `output_0…` by `role`."""
+    """Return one call's arrays, where messages call those in order `input_0…`, by `role`."""
     if isinstance(given, str | PathLike):
         return _core.read_step(given)
-    if not isinstance(given, Mapping):
+    positional = not isinstance(given, Mapping)
+    if positional:
         values = given if isinstance(given, Sequence) else (given,)
         given = {f"{role}_{i}": value for i, value in enumerate(values)}
-    return _core.step(origin or f"the {role}s", [(k, _array(v)) for k, v in given.items()])
+    arrays = [(key, _array(value)) for key, value in given.items()]
+    return _core.step(origin or f"the {role}s", arrays, positional)
 
 
 def each_step(given: Steps | None) -> list[Arrays]:
@@ -49,3 +51,8 @@ def steps(given: Steps | None, role: str = "input") -> list[_core.Step]:
         step(call, role, f"the {role}s" + (suffix.format(i) if len(calls) > 1 else ""))
         for i, call in enumerate(calls)
     ]
+
+
+def in_order(step: _core.Step) -> tuple[Any, ...]:
+    """Return copies of a step's arrays."""
+    return tuple(step.arrays().values())

@@ -26,9 +26,10 @@ class CheckOptions(TypedDict, total=False):
     write_baseline: PathName
 
 
-def _names(given: PathName | Sequence[PathName]) -> list[str]:
-    names = [given] if isinstance(given, str | PathLike) else given
-    return [fspath(name) for name in names if name]
+def names(given: PathName | Sequence[PathName]) -> list[str]:
+    """Return one name or path, or several, as a list."""
+    several = [given] if isinstance(given, str | PathLike) else given
+    return [fspath(name) for name in several if name]
 
 
 def check(model: PathName, *, device: str = "", **options: Unpack[CheckOptions]) -> CheckReport:
@@ -46,9 +47,9 @@ def compare(
 ) -> Comparison:
     """Check each model for each device, and set the results side by side."""
     request = _core.CheckRequest()
-    request.models = _names(models)
-    request.devices = _names(devices)
-    request.ignore = _names(options.pop("ignore", ()))
+    request.models = names(models)
+    request.devices = names(devices)
+    request.ignore = names(options.pop("ignore", ()))
     for name, value in options.items():
         if name not in CheckOptions.__annotations__:
             raise TypeError(f"there is no option {name!r}")

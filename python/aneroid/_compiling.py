@@ -9,14 +9,17 @@ from aneroid._checking import PathName
 from aneroid.reports import CompileReport
 
 
-def _source(method: str, model: Any, inputs: Any, dynamic_shapes: Any) -> _core.Source:
+def _source(
+    method: str, model: Any, inputs: Any, dynamic_shapes: Any, options: _core.CompileOptions
+) -> _core.Source:
     if isinstance(model, str | PathLike):
         return _core.Source(method, _core.read_program(model), _arrays.steps(inputs))
     from aneroid import _torch
 
     program = _torch.exported(model, _arrays.each_step(inputs), dynamic_shapes)
-    flat = None if inputs is None else _torch.flat_inputs(program, inputs, None)
-    return _core.Source(method, _torch.load(program), _arrays.steps(flat))
+    source = _core.Source(method, _torch.load(program), [])
+    _torch.add_examples(source, program, inputs, options)
+    return source
 
 
 def compile(
@@ -26,27 +29,36 @@ def compile(
     *,
     precision: Literal["fp16", "fp32"] = "fp16",
     weights: str = "",
-    tolerance: float = 0.01,
+    tolerance: float | None = None,
     dynamic_shapes: Any = None,
     enumerated_shapes: Mapping[str, Sequence[Sequence[int]]] | None = None,
     device: str = "",
     os: str = "",
     units: str = "",
+    show_passes: bool = False,
+    run: bool = True,
 ) -> CompileReport:
     """Compile a module, an `ExportedProgram` or a .pt2 file to a .pte or a .mlpackage.
 
     `example_inputs` is a tuple of arguments, or a list of them for successive steps. The result is
-    run on them, and `Mismatch` is raised, with nothing written, if it disagrees with the source.
+    run on them, or on generated ones, unless `run` is false. `Mismatch` is raised, with nothing
+    written, if it disagrees with PyTorch, or with a .pt2 as Aneroid runs it.
     A mapping of models by name, with one of their inputs, gives methods that share weights.
     `dynamic_shapes` goes to `torch.export.export`, for a module.
     """
+    options = _core.CompileOptions()
+    options.target = _core.Target(device, os, units)
+    options.precision = precision
+    options.weights = weights
+    options.enumerated_shapes = enumerated_shapes or {}
+    options.tolerance = tolerance
+    options.shows_passes = show_passes
+    options.skips_run = not run
     if isinstance(model, Mapping):
         inputs, shapes = example_inputs or {}, dynamic_shapes or {}
-        sources = [_source(k, v, inputs.get(k), shapes.get(k)) for k, v in model.items()]
+        sources = [_source(k, v, inputs.get(k), shapes.get(k), options) for k, v in model.items()]
     else:
-        sources = [_source("forward", model, example_inputs, dynamic_shapes)]
-    target = _core.Target(device, os, units)
-    options = _core.CompileOptions(target, precision, weights, enumerated_shapes or {}, tolerance)
+        sources = [_source("forward", model, example_inputs, dynamic_shapes, options)]
     return CompileReport(_core.compile(sources, output, options)).require_written()
 
 

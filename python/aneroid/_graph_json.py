@@ -8,6 +8,7 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
+import sympy
 import torch
 from torch.fx import GraphModule, Node
 
@@ -40,15 +41,21 @@ _SCALAR_TABLES = (
 def _size(size: int | torch.SymInt) -> Json:
     if isinstance(size, int):
         return {"as_int": size}
-    return {"as_expr": {"expr_str": str(size), "hint": {"as_int": size.node.hint}}}
+    return {
+        "as_expr": {"expr_str": sympy.srepr(size.node.expr), "hint": {"as_int": size.node.hint}}
+    }
 
 
-def _range(size: Any) -> Json:
-    limits = size.node.shape_env.bound_sympy(size.node.expr)
-    lower, upper = (
-        int(end) if math.isfinite(end) else None for end in (limits.lower, limits.upper)
-    )
-    return {"min_val": lower, "max_val": upper}
+def _ranges(size: Any) -> Json:
+    """Return the range of each symbol in a size."""
+    ranges = {}
+    for symbol in size.node.expr.free_symbols:
+        limits = size.node.shape_env.bound_sympy(symbol)
+        lower, upper = (
+            int(end) if math.isfinite(end) else None for end in (limits.lower, limits.upper)
+        )
+        ranges[str(symbol)] = {"min_val": lower, "max_val": upper}
+    return ranges
 
 
 def _dtype(dtype: torch.dtype) -> int:
@@ -130,7 +137,8 @@ class GraphWriter:
     def _declare(self, name: str, value: Any) -> Json:
         if isinstance(value, torch.Tensor):
             self._tables["tensor_values"][name] = _tensor_meta(value)
-            self._ranges |= {str(s): _range(s) for s in value.shape if not isinstance(s, int)}
+            for size in value.shape:
+                self._ranges |= {} if isinstance(size, int) else _ranges(size)
             return {"as_name": name}
         for kinds, table in _SCALAR_TABLES:
             if isinstance(value, kinds):
@@ -165,8 +173,16 @@ class GraphWriter:
                 for name, argument in [*given, *node.kwargs.items()]
             ],
             "outputs": outputs,
-            "metadata": {"stack_trace": node.meta.get("stack_trace")},
+            "metadata": {
+                "stack_trace": node.meta.get("stack_trace"),
+                "nn_module_stack": _module_stack(node),
+            },
         }
+
+
+def _module_stack(node: Node) -> str:
+    stack = node.meta.get("nn_module_stack") or {}
+    return ";".join(f"{key},{path}," for key, (path, _) in stack.items())
 
 
 def _item_name(node: Node, index: int) -> str:

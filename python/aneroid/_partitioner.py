@@ -18,8 +18,6 @@ from aneroid import _backend, _core, _graph_json
 
 _PASSED_DTYPES = {torch.bool, torch.uint8, torch.int16, torch.int32, torch.int64}
 _PASSED_DTYPES |= {torch.float16, torch.float32, torch.float64}
-_MOST_AXES = 5
-_STATE_ROW = 32
 _TAG = "delegation_tag"
 
 
@@ -29,7 +27,7 @@ def _can_pass(node: Node) -> bool:
     if not isinstance(value, torch.Tensor):
         return False
     is_empty = any(isinstance(size, int) and size == 0 for size in value.shape)
-    return value.dtype in _PASSED_DTYPES and value.dim() <= _MOST_AXES and not is_empty
+    return value.dtype in _PASSED_DTYPES and value.dim() <= _core.MAX_RANK and not is_empty
 
 
 def _is_number(node: Node) -> bool:
@@ -109,7 +107,8 @@ class _Judge:
 class Partitioner(partitioner.Partitioner):  # type: ignore[misc]
     """Takes the place of `CoreMLPartitioner`, with its options and compile specs.
 
-    What Aneroid cannot compile is left to portable kernels; `refusals` says why, by node.
+    What Aneroid cannot compile is left to portable kernels; `refusals` says why, by node. Each
+    partition is run on generated inputs, unless `run` is false.
     """
 
     def __init__(
@@ -120,9 +119,11 @@ class Partitioner(partitioner.Partitioner):  # type: ignore[misc]
         take_over_mutable_buffer: bool | None = True,
         lower_full_graph: bool = False,
         take_over_constant_data: bool = True,
+        run: bool = True,
     ) -> None:
         super().__init__()
         specs = compile_specs or [CompileSpec("compute_units", b"cpu_and_ne")]
+        specs = specs if run else [*specs, CompileSpec(_backend.SKIP_RUN, b"")]
         self.delegation_spec = partitioner.DelegationSpec(_backend.AneroidBackend.__name__, specs)
         self.skip_ops_for_coreml_delegation = list(skip_ops_for_coreml_delegation or [])
         self.take_over_mutable_buffer = take_over_mutable_buffer
@@ -190,7 +191,7 @@ class Partitioner(partitioner.Partitioner):  # type: ignore[misc]
                 continue
             value = {**program.state_dict, **program.constants}[target]
             tags = {node.meta.get(_TAG) for node in (*nodes[name].users, updates[target])}
-            is_wide = 0 < value.dim() <= _MOST_AXES and value.shape[-1] % _STATE_ROW == 0
+            is_wide = 0 < value.dim() <= _core.MAX_RANK and value.shape[-1] % _core.STATE_ROW == 0
             is_blank = self._blank_buffers.get(target, False)
             if has_state and is_wide and is_blank and len(tags) == 1 and None not in tags:
                 nodes[name].meta[_TAG] = tags.pop()

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from aneroid import _core
 
-__all__ = ["PredictionError", "disable", "enable"]
+__all__ = ["PredictionError", "disable", "enable", "is_enabled"]
 
 # iOS 26 and macOS 26, the newest whose ops Aneroid knows.
 _SPECIFICATION_VERSION = 10
@@ -34,14 +34,12 @@ class PredictionError(_core.Error, RuntimeError):
 def enable(*, numerics: str = "declared", device: str = "a17pro", threads: int = 0) -> None:
     """Run the models that coremltools loads or converts from now on with Aneroid.
 
-    `numerics` is "declared", "fp32" or "ane"; `device` is the chip or product whose reported
-    quirks "ane" applies. `threads` of 0 means one for each core.
+    `numerics` is as for `aneroid.run`; `device` is the chip or product whose Neural Engine it
+    models. `threads` of 0 means one for each core.
     """
-    if numerics not in {"declared", "fp32", "ane"}:
-        raise _core.Error(f"`{numerics}` is not a kind of numerics; choose declared, fp32 or ane")
     if threads < 0:
         raise _core.Error(f"threads cannot be {threads}")
-    _core.Target(device, "", "")
+    _core.RunOptions("", numerics, threads, _core.Target(device, "", ""))  # For its errors.
 
     class Proxy(_ModelProxy):
         options = (numerics, device, threads)
@@ -59,6 +57,11 @@ def disable() -> None:
     while _originals:
         (module, name), original = _originals.popitem()
         setattr(importlib.import_module(module), name, original)
+
+
+def is_enabled() -> bool:
+    """Return whether Aneroid now stands in for Core ML."""
+    return bool(_originals)
 
 
 def _replace(module_name: str, name: str, value: Any) -> None:
@@ -84,7 +87,7 @@ class _StateProxy:
 
     def read_state(self, name: str) -> NDArray[np.float32]:
         with _as_core_ml_errors():
-            return self._predictor.read_state(self.state, name).astype(np.float32, copy=False)
+            return np.asarray(self._predictor.read_state(self.state, name), np.float32)
 
     def write_state(self, name: str, value: Any) -> None:
         with _as_core_ml_errors():
@@ -160,10 +163,11 @@ def _output(feature: _core.Feature, value: Any) -> Any:
         return np.atleast_1d(value).astype(_ARRAY_DTYPES.get(feature.dtype, np.float32), copy=False)
     if feature.kind == "scalar":
         return np.asarray(value).item()
-    return _image(feature.kind, value[0]) if feature.kind in _IMAGE_MODES else value
+    return image_of(feature.kind, value[0]) if feature.kind in _IMAGE_MODES else value
 
 
-def _image(kind: str, planes: NDArray[Any]) -> Any:
+def image_of(kind: str, planes: NDArray[Any], *, alpha: bool = True) -> Any:
+    """Return the PIL image of [channels, height, width]. Core ML's own have an alpha channel."""
     from PIL import Image
 
     if kind == "gray_half":
@@ -172,4 +176,5 @@ def _image(kind: str, planes: NDArray[Any]) -> Any:
     if kind == "gray":
         return Image.fromarray(pixels[0])
     channels = pixels[::-1] if kind == "bgr" else pixels
-    return Image.fromarray(np.ascontiguousarray(channels.transpose(1, 2, 0))).convert("RGBA")
+    image = Image.fromarray(np.ascontiguousarray(channels.transpose(1, 2, 0)))
+    return image.convert("RGBA") if alpha else image

@@ -5,12 +5,18 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 from aneroid import _core
 
-_Native = TypeVar("_Native", bound="_core._Report")
-_Checked = TypeVar("_Checked", bound="_core._Findings")
+
+class _NativeReport(Protocol):
+    def json(self) -> str: ...
+    def text(self) -> str: ...
+
+
+_Native = TypeVar("_Native", bound=_NativeReport)
+_Checked = TypeVar("_Checked", _core.CheckReport, _core.Comparison)
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,34 @@ def _finding(record: dict[str, Any]) -> Finding:
     return Finding(**fields)
 
 
+class _Rendered:
+    """Stands in for a native report, which cannot be pickled, with all that it can be asked for."""
+
+    def __init__(self, native: Any) -> None:
+        forms = ("json", "text", "html", "sarif")
+        self._forms = {form: getattr(native, form)() for form in forms if hasattr(native, form)}
+        is_several = isinstance(native, _core.Comparison)
+        self._parts = [_Rendered(native.at(i)) for i in range(len(native))] if is_several else []
+
+    def json(self) -> str:
+        return str(self._forms["json"])
+
+    def text(self) -> str:
+        return str(self._forms["text"])
+
+    def html(self) -> str:
+        return str(self._forms["html"])
+
+    def sarif(self) -> str:
+        return str(self._forms["sarif"])
+
+    def at(self, index: int) -> "_Rendered":
+        return self._parts[index]
+
+    def __len__(self) -> int:
+        return len(self._parts)
+
+
 class Report(Generic[_Native]):
     """What every result has."""
 
@@ -58,6 +92,10 @@ class Report(Generic[_Native]):
 
     def __repr__(self) -> str:
         return self._native.text()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        native = self._native
+        return type(self), (native if isinstance(native, _Rendered) else _Rendered(native),)
 
 
 def framed(page: str) -> str:
@@ -82,7 +120,7 @@ class _Checks(Report[_Checked]):
 
 
 class CheckReport(_Checks[_core.CheckReport]):
-    """Findings and forecasts."""
+    """Findings and forecasts. It is true if the check passes."""
 
     @property
     def findings(self) -> list[Finding]:
@@ -104,9 +142,12 @@ class CheckReport(_Checks[_core.CheckReport]):
         """Whether the command would exit 0."""
         return bool(self.data["passes"])
 
+    def __bool__(self) -> bool:
+        return self.ok
+
 
 class Comparison(_Checks[_core.Comparison]):
-    """The checks of several models or devices."""
+    """The checks of several models or devices. It is true if all pass."""
 
     @cached_property
     def reports(self) -> list[CheckReport]:
@@ -117,6 +158,9 @@ class Comparison(_Checks[_core.Comparison]):
     def ok(self) -> bool:
         """Whether the command would exit 0."""
         return all(report.ok for report in self.reports)
+
+    def __bool__(self) -> bool:
+        return self.ok
 
 
 class InspectReport(Report[_core.InspectReport]):
@@ -135,8 +179,18 @@ class Mismatch(_core.Error):
         super().__init__(repr(report))
         self.report = report
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.report,), self.__dict__
 
-class _Written(Report[_Native]):
+
+class _Judged(Report[_Native]):
+    @property
+    def verdict(self) -> str:
+        """One of "agrees", "disagrees" and "not-judged"."""
+        return str(self.data["verdict"])
+
+
+class _Written(_Judged[_Native]):
     @property
     def path(self) -> Path:
         """The model that was written."""
@@ -179,13 +233,13 @@ class CompileReport(_Written[_core.CompileReport]):
     """How the compiled model compares with its source, and what stays in fp32."""
 
 
-class VerifyReport(Report[_core.VerifyReport]):
+class VerifyReport(_Judged[_core.VerifyReport]):
     """How a model's outputs compare. It is true if they agree."""
 
     @property
     def ok(self) -> bool:
-        """Whether every output of every step agrees."""
-        return bool(self.data["agrees"])
+        """Whether the command would exit 0."""
+        return bool(self.data["passes"])
 
     @property
     def cause(self) -> dict[str, Any] | None:

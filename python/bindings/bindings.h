@@ -22,6 +22,7 @@ nb::object to_numpy(const Tensor& tensor);
 void bind_delegate(nb::module_& module);
 void bind_model_tasks(nb::module_& module);
 void bind_predictor(nb::module_& module);
+void bind_probe(nb::module_& module);
 void bind_tasks(nb::module_& module);
 
 }  // namespace aneroid::python

@@ -9,6 +9,7 @@
 
 #include "ane/target.h"
 #include "bindings/bindings.h"
+#include "bindings/without_gil.h"
 #include "formats/read.h"
 
 namespace aneroid::python {
@@ -36,12 +37,15 @@ class OpenPredictor {
 
   const Signature& signature() const { return predictor_.signature(); }
 
+  void require_unchanged() const { model_.files.require_unchanged(); }
+
   /// Calls `work` on the predictor while that holds `state`.
   template <typename Work>
   auto with_state(State& state, Work work) {
     require(state.owner == this, "the state was made by another model");
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     const std::lock_guard lock(mutex_);
+    model_.files.require_unchanged();
     const Swapped swapped(predictor_, state.values);
     return work(predictor_);
   }
@@ -96,6 +100,7 @@ nb::dict predict(OpenPredictor& self, const std::map<std::string, InputArray>& a
        self.with_state(state, [&](Predictor& predictor) { return predictor.predict(inputs); })) {
     outputs[nb::cast(name)] = to_python(value);
   }
+  self.require_unchanged();
   return outputs;
 }
 
@@ -127,7 +132,7 @@ void bind_predictor(nb::module_& module) {
       .def("__init__",
            [](OpenPredictor* self, const Path& path, const std::string& function,
               const std::string& numerics, const std::string& device, int threads) {
-             const nb::gil_scoped_release released;
+             const ReleasedGil released;
              new (self) OpenPredictor(path, function,
                                       {.numerics = numerics_named(numerics),
                                        .threads = threads,

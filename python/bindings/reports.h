@@ -3,13 +3,12 @@
 #include <nanobind/stl/string.h>
 
 #include "bindings/bindings.h"
+#include "bindings/without_gil.h"
 #include "report/check_report.h"
 #include "report/inspect_report.h"
 #include "report/task_reports.h"
 
 namespace aneroid::python {
-
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 template <typename Report>
 nb::class_<Report> bind_report(nb::module_& module, const char* name) {

@@ -5,28 +5,32 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <set>
 
 #include "bindings/bindings.h"
 #include "bindings/reports.h"
+#include "compiler/assemble.h"
+#include "compiler/partition.h"
+#include "compiler/trial.h"
 #include "formats/executorch/payload.h"
 #include "formats/torch/archive.h"
-#include "formats/write.h"
 #include "ir/compare.h"
 #include "lower/aten_ops.h"
 #include "report/task_reports.h"
 #include "tasks/open.h"
-#include "tasks/samples.h"
+#include "tasks/staged_output.h"
 
 namespace aneroid::python {
 namespace {
 
 using NamedArrays = std::vector<std::pair<std::string, InputArray>>;
 
-StepData step_of(const std::string& origin, const NamedArrays& arrays) {
-  StepData step{origin};
+StepData step_of(const std::string& origin, const NamedArrays& arrays, bool is_positional) {
+  StepData step{.origin = origin, .positional = is_positional ? arrays.size() : 0};
   for (const auto& [name, array] : arrays) {
     step.arrays.emplace_back(name, borrow_tensor(array).clone());
   }
@@ -57,20 +61,43 @@ nb::bytes to_bytes(const Content& content) {
   return nb::bytes(bytes.view().data(), bytes.size());
 }
 
+std::vector<std::string> unjudged_sentences(const std::vector<CompiledMethod>& methods) {
+  std::set<std::string> sentences;
+  for (const CompiledMethod& method : methods) {
+    if (!method.not_run.empty()) {
+      sentences.insert(fmt::format("`{}` was not run: {}", method.name, method.not_run));
+    }
+    for (const Agreement& agreement : method.outputs) {
+      if (!agreement.unjudged.empty()) {
+        sentences.insert(fmt::format("in `{}`, output_{} {}", method.name, agreement.output,
+                                     agreement.unjudged));
+      }
+    }
+  }
+  return {sentences.begin(), sentences.end()};
+}
+
 void bind_running(nb::module_& module) {
-  const nb::class_<StepData> step_class(module, "Step");
+  nb::class_<StepData>(module, "Step").def("arrays", [](const StepData& step) {
+    nb::dict arrays;
+    for (const auto& [name, array] : step.arrays) {
+      arrays[nb::cast(name)] = to_numpy(array.clone());
+    }
+    return arrays;
+  });
   module.def("step", step_of);
   module.def("read_step", [](const Path& file) { return read_steps({file})[0]; });
   nb::class_<RunOptions>(module, "RunOptions")
       .def("__init__", [](RunOptions* self, const std::string& method, std::string_view numerics,
                           int threads, const TargetNames& target) {
+        options_for(target);  // Throws for a name that is not known, though only some runs use it.
         new (self) RunOptions{method, numerics_named(numerics), threads, target};
       });
   nb::class_<Runner>(module, "Runner")
       .def(nb::init<const Model&, const RunOptions&>(), nb::keep_alive<1, 2>())
       .def("run", [](Runner& runner, const StepData& step) {
         const Outputs outputs = [&] {
-          const nb::gil_scoped_release release;
+          const ReleasedGil released;
           return runner.run(step);
         }();
         nb::list arrays;
@@ -79,23 +106,29 @@ void bind_running(nb::module_& module) {
         return arrays;
       });
   bind_report<VerifyReport>(module, "VerifyReport");
+  nb::class_<VerifyOptions>(module, "VerifyOptions")
+      .def(nb::init<>())
+      .def_rw("inputs", &VerifyOptions::inputs)
+      .def_rw("expected", &VerifyOptions::expected)
+      .def_rw("tolerance", &VerifyOptions::tolerance)
+      .def_rw("run", &VerifyOptions::run)
+      .def_rw("keeps_numerics", &VerifyOptions::keeps_numerics)
+      .def_rw("has_generated_inputs", &VerifyOptions::has_generated_inputs)
+      .def_rw("is_judged_by_pytorch", &VerifyOptions::is_judged_by_pytorch);
   module.def(
       "verify",
-      [](const Model& model, const Steps& inputs, const Steps& expected, const Model* reference,
-         double tolerance, const RunOptions& run) {
-        return verify(model, {inputs, expected, reference, tolerance, run});
+      [](const Model& model, const Model* reference, VerifyOptions options) {
+        options.reference = reference;
+        return verify(model, options);
       },
-      nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), WithoutGil());
-  module.def("generate_inputs", [](const Model& model) {
-    nb::list steps;
-    for (const StepData& step : generate_inputs(model, Runner(model).inputs())) {
-      nb::list arrays;
-      std::ranges::for_each(step.arrays,
-                            [&](const auto& array) { arrays.append(to_numpy(array.second)); });
-      steps.append(arrays);
-    }
-    return steps;
-  });
+      nb::arg(), nb::arg().none(), nb::arg(), WithoutGil());
+  module.def(
+      "verify_inputs",
+      [](const Model& model, const Model& reference, VerifyOptions options) {
+        options.reference = &reference;
+        return verify_inputs(model, options);
+      },
+      WithoutGil());
 }
 
 void bind_rewriting(nb::module_& module) {
@@ -105,7 +138,9 @@ void bind_rewriting(nb::module_& module) {
       [](Model model, const Path& path) {
         std::ranges::for_each(function_sites(model),
                               [&](const FunctionSite& site) { edit_function(model, site); });
-        write_model(model, path);
+        const StagedOutput staged(path, model.host.has_value());
+        staged.write(model);
+        staged.commit();
       },
       WithoutGil());
   bind_report<FixReport>(module, "FixReport").def("html", [](const FixReport& report) {
@@ -115,23 +150,17 @@ void bind_rewriting(nb::module_& module) {
       "fix",
       [](const Model& model, const Path& output, const TargetNames& target, const Steps& inputs,
          const std::string& method, const std::vector<std::string>& allow,
-         const std::vector<std::string>& only, const std::string& weights, double tolerance) {
+         const std::vector<std::string>& only, const std::string& weights, Tolerance tolerance) {
         return fix(model, output, {target, inputs, method, allow, only, weights, tolerance});
       },
-      WithoutGil());
+      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+      nb::arg().none(), WithoutGil());
   bind_report<ReduceReport>(module, "ReduceReport");
   module.def(
       "reduce",
       [](const Model& model, const Path& output, const std::vector<std::string>& command,
          double timeout, bool replaces_weights) {
-        bool is_interrupted = false;
-        const auto should_stop = [&] {
-          const nb::gil_scoped_acquire acquire;
-          is_interrupted = is_interrupted || PyErr_CheckSignals() != 0;
-          PyErr_Clear();
-          return is_interrupted;
-        };
-        return reduce(model, output, {command, timeout, replaces_weights, should_stop});
+        return reduce(model, output, {command, timeout, replaces_weights});
       },
       WithoutGil());
 }
@@ -147,30 +176,45 @@ void bind_compiling(nb::module_& module) {
       WithoutGil());
   module.def(
       "source_model",
-      [](const Model& program) { return source_model(program.source, program.path); },
+      [](const Model& program) { return compiler::source_model(program.source, program.path); },
       WithoutGil());
   module.def("lowered_ops", lower::aten_op_names);
   nb::class_<Source>(module, "Source")
       .def("__init__",
            [](Source* self, const std::string& method, const Model& program, const Steps& inputs) {
              new (self) Source{method, program.path, program.source, inputs};
-           });
+           })
+      .def_rw("inputs", &Source::inputs)
+      .def_rw("has_generated_inputs", &Source::has_generated_inputs)
+      .def("expect", [](Source& source, const Steps& steps) {
+        for (const StepData& step : steps) {
+          std::ranges::transform(step.arrays, std::back_inserter(source.expected.emplace_back()),
+                                 [](const auto& array) { return array.second; });
+        }
+      });
   nb::class_<CompileOptions>(module, "CompileOptions")
-      .def(nb::init<TargetNames, std::string, std::string,
-                    std::map<std::string, std::vector<Shape>>, double>());
+      .def(nb::init<>())
+      .def_rw("target", &CompileOptions::target)
+      .def_rw("precision", &CompileOptions::precision)
+      .def_rw("weights", &CompileOptions::weights)
+      .def_rw("enumerated_shapes", &CompileOptions::enumerated_shapes)
+      .def_rw("tolerance", &CompileOptions::tolerance)
+      .def_rw("shows_passes", &CompileOptions::shows_passes)
+      .def_rw("skips_run", &CompileOptions::skips_run);
+  module.def("generated_inputs", compiler::generated_inputs, WithoutGil());
   bind_report<CompileReport>(module, "CompileReport");
   module.def("compile", compile, WithoutGil());
   module.def(
       "compile_obstacle",
       [](const Model& program, const CompileOptions& options) {
-        return compile_obstacle(*program.source, options);
+        return compiler::compile_obstacle(*program.source, options);
       },
       WithoutGil());
-  module.def("compile_payload",
-             [](const std::vector<Source>& sources, const CompileOptions& options) {
-               const executorch::WrittenPayload payload = compile_payload(sources, options);
-               return std::pair{to_bytes(payload.content), payload.shared_key};
-             });
+  module.def("compile_payload", [](const std::vector<Source>& sources,
+                                   const CompileOptions& options) {
+    const auto [payload, methods] = compiler::compile_partition(sources, options);
+    return std::tuple{to_bytes(payload.content), payload.shared_key, unjudged_sentences(methods)};
+  });
   module.def("payload_reference", [](const std::string& key, const std::string& function) {
     return to_bytes(executorch::write_reference({key, function}));
   });

@@ -11,6 +11,7 @@
 #include "report/inspect_report.h"
 #include "support/text.h"
 #include "tasks/check_request.h"
+#include "tasks/destinations.h"
 #include "tasks/extract.h"
 #include "tasks/open.h"
 
@@ -62,9 +63,21 @@ void bind_tasks(nb::module_& module) {
   bind_check(module);
   module.def("inspect", inspect, WithoutGil());
   module.def(
-      "mil_listing", [](const Model& model) { return printable(mil_listing(model)); },
+      "mil_listing", [](const Model& model) { return printable_lines(mil_listing(model)); },
       WithoutGil());
   module.def("extract", extract, WithoutGil());
+  module.def("extract_function", extract_function, WithoutGil());
+  module.def("require_plan_output", [](const Model& model, const Path& output) {
+    Destinations destinations;
+    destinations.protect(model);
+    destinations.add(output, FileKind::Plan);
+  });
+  module.def(
+      "write_plan",
+      [](const Path& output, const std::string& text) {
+        write_output(output, FileKind::Plan, Content(text));
+      },
+      WithoutGil());
   module.def("explain", [](std::string_view rule) { return explain(rule); });
 }
 

@@ -4,8 +4,8 @@
 #include <array>
 #include <cmath>
 
+#include "analysis/layers.h"
 #include "ane/planner.h"
-#include "ane/weights.h"
 #include "support/text.h"
 
 namespace aneroid {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "ane/weights.h"
+#include "analysis/layers.h"
 #include "support/text.h"
 
 namespace aneroid {
@@ -29,13 +29,12 @@ constexpr double kHostFlopsPerMs = 2e6;
 constexpr double kHostBytesPerMs = 10e6;
 
 bool is_view(const Op& op) {
-  return is_one_of(op, {"reshape", "reshape_like", "squeeze", "expand_dims", "flatten2d",
-                        "identity", "read_state", "write_state", "shape"});
+  return has_trait(op, kReshapes | kUsesState) || op.type == "shape";
 }
 
 /// Whether `op` reads only as much of its input as it writes.
 bool is_selection(const Op& op) {
-  return op.type.starts_with("slice_by") || op.type.starts_with("gather") || op.type == "crop";
+  return has_trait(op, kSlices | kGathers) || op.type == "crop";
 }
 
 bool is_pointwise(const Op& op) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ane/graph.h"
+#include "analysis/graph.h"
 #include "ane/target.h"
 
 namespace aneroid {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "ane/weights.h"
+#include "analysis/layers.h"
 
 // The rates and charges are read from the planner's dumps on an M4 under macOS 27, published in
 // 751K/Apple-Neural-Engine-Microarchitecture-Study-M6. The planner picks a rate with decision

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "ane/graph.h"
+#include "analysis/graph.h"
 
 namespace aneroid {
 

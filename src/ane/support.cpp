@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
+#include "analysis/layers.h"
 #include "ane/op_table.h"
-#include "ane/weights.h"
+#include "ir/core_ml_facts.h"
 #include "support/text.h"
 
 namespace aneroid {
@@ -110,7 +111,7 @@ bool Judge::updates_state() const {
 }
 
 Refusal Judge::runtime_slice() const {
-  if (is_one_of(op_, {"slice_by_index", "slice_by_size"}) &&
+  if (has_trait(op_, kSlices) &&
       (is_computed("begin") || is_computed("end") || is_computed("size"))) {
     return refuse(Obstacle::RuntimeSlice, Evidence::MeasuredByTwoOrMore, false,
                   "its bounds are computed at run time");
@@ -173,7 +174,7 @@ Refusal Judge::extents_of(ValueId id) const {
   }
   const Shape& shape = graph_.shape(id);
   const int rank = static_cast<int>(shape.size());
-  if (rank > 5) {
+  if (rank > kMaxCoreMlRank) {
     return refuse(Obstacle::Form, Evidence::AppleDocumented, false,
                   fmt::format("it has a tensor of rank {}; the most is 5", rank));
   }

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
+#include "analysis/graph.h"
 #include "ane/evidence.h"
-#include "ane/graph.h"
 #include "ane/target.h"
 
 namespace aneroid {

@@ -73,6 +73,25 @@ std::string squeezed(std::string_view name) {
   return key;
 }
 
+/// A squeezed name without the words around the chip or phone: the "m4" of "iPad Pro 13-inch (M4)".
+std::string without_branding(std::string key) {
+  std::erase_if(key, [](char letter) { return letter == '(' || letter == ')'; });
+  for (const std::string_view word :
+       split("apple ipad macbook imac mac pro air mini studio", ' ')) {
+    key.erase(0, key.starts_with(word) ? word.size() : 0);
+  }
+  if (const size_t end = key.find("inch");
+      end == key.find_first_not_of("0123456789.") && end != std::string::npos) {
+    key.erase(0, end + std::string_view("inch").size());
+  }
+  for (const std::string_view word : {"chip", "bionic"}) {
+    if (key.ends_with(word)) {
+      key.erase(key.size() - word.size());
+    }
+  }
+  return key;
+}
+
 /// The 17 of "17" or "17.4"; 0 for anything else.
 int major_version(std::string_view text) {
   int major = 0;
@@ -105,7 +124,7 @@ std::span<const Chip> all_chips() {
 }
 
 const Chip& chip_named(std::string_view chip_or_product) {
-  const std::string key = squeezed(chip_or_product);
+  const std::string key = without_branding(squeezed(chip_or_product));
   std::vector<std::string> choices;
   for (const Chip& chip : kChips) {
     if (chip.name == key) {

@@ -40,8 +40,8 @@ struct Chip {
 
 std::span<const Chip> all_chips();
 
-/// The chip called "a17pro" or "A17 Pro", or the one in a product such as "iphone15pro". Throws an
-/// Error with a suggestion otherwise.
+/// The chip called "a17pro" or "Apple A17 Pro", or the one in a product such as "iphone15pro" or
+/// "iPad Pro M4". Throws an Error with a suggestion otherwise.
 const Chip& chip_named(std::string_view chip_or_product);
 
 /// The last release of which anything is on record.

@@ -1,5 +1,6 @@
 add_executable(aneroid arguments.cpp commands.cpp main.cpp status_line.cpp)
+set_target_properties(aneroid PROPERTIES UNITY_BUILD ON)
 target_compile_definitions(aneroid PRIVATE ANEROID_VERSION="${PROJECT_VERSION}")
 target_link_libraries(aneroid PRIVATE aneroid_report CLI11::CLI11)
 # Parsing arguments takes no time, and optimising CLI11 takes a lot.
-set_source_files_properties(arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
+target_compile_options(aneroid PRIVATE -O0)

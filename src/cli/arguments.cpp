@@ -1,7 +1,10 @@
 #include "cli/arguments.h"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
+#include <utility>
 
+#include "formats/read.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -40,7 +43,7 @@ void add_target(CLI::App& command, TargetNames& target) {
 
 void add_choice(CLI::App& command, const char* flag, std::string& value,
                 const std::vector<std::string>& choices, const char* help) {
-  command.add_option(flag, value, fmt::format("{} ({})", help, value))
+  command.add_option(flag, value, value.empty() ? help : fmt::format("{} ({})", help, value))
       ->type_name(join(choices, "|"))
       ->check([choices](const std::string& typed) {
         return std::ranges::count(choices, typed) > 0
@@ -97,14 +100,14 @@ void add_running(CLI::App& command, Arguments& given, const char* inputs_help) {
   command.add_option("--data", given.data, "The external tensors of a .pte")->type_name("FILE.ptd");
 }
 
-void add_judging(CLI::App& command, Arguments& given) {
-  command.add_option("--tolerance", given.tolerance, "As a share of the largest value (0.01)")
+void add_judging(CLI::App& command, Arguments& given, Tolerance& tolerance) {
+  command.add_option("--tolerance", tolerance, "Judge by a share of the largest value instead")
       ->type_name("T");
   add_choice(command, "--format", given.format, {"text", "json"}, "The form of the report");
 }
 
-void add_arithmetic(CLI::App& command, Arguments& given) {
-  add_choice(command, "--numerics", given.numerics, {"declared", "fp32", "ane"}, "The arithmetic");
+void add_arithmetic(CLI::App& command, Arguments& given, const char* help) {
+  add_choice(command, "--numerics", given.numerics, {"declared", "fp32", "ane", "ane-fast"}, help);
   command.add_option("--threads", given.threads, "By default, one for each core")
       ->type_name("N")
       ->check(CLI::Range(1, 1024).description(""));
@@ -130,7 +133,7 @@ void add_fix(CLI::App& app, Arguments& given) {
   command.add_option("--html", given.html, "Also write a page with before and after")
       ->type_name("FILE");
   add_target(command, given.target);
-  add_judging(command, given);
+  add_judging(command, given, given.tolerance);
 }
 
 void add_compile(CLI::App& app, Arguments& given) {
@@ -144,14 +147,17 @@ void add_compile(CLI::App& app, Arguments& given) {
   add_output(command, given, "A .pte or a .mlpackage");
   command.add_option("--inputs", given.inputs, "Steps to choose precision by and to test on")
       ->type_name("IN.npz");
-  add_choice(command, "--precision", given.precision, {"fp16", "fp32"}, "Of floats");
-  command.add_option("--weights", given.weights, "int8, int4, int4-g32, palette4 and the like")
+  add_choice(command, "--precision", given.compile.precision, {"fp16", "fp32"}, "Of floats");
+  command
+      .add_option("--weights", given.compile.weights, "int8, int4, int4-g32, palette4 and the like")
       ->type_name("SCHEME");
   command.add_option("--shapes", given.shapes, "The only shapes of a dynamic input")
-      ->type_name("x=1x8,4x8")
-      ->allow_extra_args(false);
-  add_target(command, given.target);
-  add_judging(command, given);
+      ->type_name("x=1x8,4x8");
+  command.add_flag("--no-run", given.compile.skips_run, "Write it without running or judging it");
+  command.add_flag("--show-passes", given.compile.shows_passes,
+                   "Verify and print the program after each pass");
+  add_target(command, given.compile.target);
+  add_judging(command, given, given.compile.tolerance);
 }
 
 void add_run(CLI::App& app, Arguments& given) {
@@ -164,7 +170,7 @@ void add_run(CLI::App& app, Arguments& given) {
   command.add_option("--outputs", given.outputs, "One file for each step")
       ->required()
       ->type_name("OUT.npz");
-  add_arithmetic(command, given);
+  add_arithmetic(command, given, "The arithmetic (declared)");
 }
 
 void add_verify(CLI::App& app, Arguments& given) {
@@ -178,8 +184,8 @@ void add_verify(CLI::App& app, Arguments& given) {
       ->type_name("OUT.npz");
   command.add_option("--against", given.against, "A model that gives them, or the .pt2")
       ->type_name("OTHER");
-  add_arithmetic(command, given);
-  add_judging(command, given);
+  add_arithmetic(command, given, "The arithmetic (ane-fast)");
+  add_judging(command, given, given.tolerance);
 }
 
 void add_reduce(CLI::App& app, Arguments& given) {
@@ -233,6 +239,35 @@ void require_known_command(const CLI::App& app, std::string_view typed) {
           suggestion(typed, names));
 }
 
+/// Whether `word`, which follows a value of the list `option`, is the model and not one more value.
+bool ends_list(const CLI::Option& option, const std::string& word) {
+  return has_model_extension(word) || word.ends_with(".zip") ||
+         (option.get_name() == "--shapes" && !contains(word, "="));
+}
+
+/// The words after the program's name, with a model that follows a list put before the first
+/// option, since a list would take it.
+std::vector<std::string> with_models_first(const CLI::App& app, std::vector<std::string> words) {
+  if (words[0].starts_with('-')) {
+    return words;
+  }
+  const CLI::App& command = *app.get_subcommand(words[0]);
+  const auto is_option = [](const std::string& word) { return word.starts_with('-'); };
+  auto place = std::ranges::find_if(words, is_option);
+  const CLI::Option* list = nullptr;
+  bool has_value = false;
+  for (auto word = place; word != words.end() && *word != "--"; ++word) {
+    if (is_option(*word)) {
+      list = command.get_option_no_throw(word->substr(0, word->find('=')));
+      has_value = contains(*word, "=");
+    } else if (std::exchange(has_value, true) && list != nullptr && list->get_allow_extra_args() &&
+               ends_list(*list, *word)) {
+      std::rotate(place++, word, word + 1);
+    }
+  }
+  return words;
+}
+
 }  // namespace
 
 std::optional<Arguments> parse_arguments(int argc, char** argv) {
@@ -251,7 +286,9 @@ std::optional<Arguments> parse_arguments(int argc, char** argv) {
   require(argc > 1, "no command was given; `aneroid --help` lists them");
   require_known_command(app, argv[1]);
   try {
-    app.parse(argc, argv);
+    std::vector<std::string> words = with_models_first(app, {argv + 1, argv + argc});
+    std::ranges::reverse(words);  // As CLI11 takes them.
+    app.parse(words);
   } catch (const CLI::Success& request) {
     app.exit(request);
     return std::nullopt;

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "tasks/agreement.h"
+#include "compiler/options.h"
 #include "tasks/check_request.h"
 
 namespace aneroid::cli {
@@ -19,6 +19,7 @@ struct Arguments {
   std::string format = "text";
 
   CheckRequest check;
+  CompileOptions compile;
 
   std::string rule;
   bool lists_ops = false;
@@ -29,14 +30,15 @@ struct Arguments {
   std::vector<std::string> outputs;
   std::string against;
   std::string method;
-  std::string numerics = "declared";
+  /// Empty for the command's own default.
+  std::string numerics;
   int threads = 0;
-  double tolerance = kDefaultTolerance;
+  Tolerance tolerance;
 
   std::vector<std::string> allow;
   std::vector<std::string> only;
-  std::string precision = "fp16";
-  std::string weights;
+
+  std::string weights = "int8";
   std::vector<std::string> shapes;
 
   std::vector<std::string> failing_command;

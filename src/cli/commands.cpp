@@ -14,8 +14,10 @@
 #include "report/task_reports.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "tasks/destinations.h"
 #include "tasks/extract.h"
 #include "tasks/open.h"
+#include "tasks/run.h"
 
 namespace aneroid::cli {
 namespace {
@@ -44,12 +46,10 @@ ExitCode check_command(const Arguments& given) {
       request.config.empty() && std::filesystem::exists(kSettingsFile, ignored)) {
     request.config = kSettingsFile;
   }
-  if (!given.html.empty()) {
-    require_not_an_input(request, given.html);
-  }
+  request.html = given.html;
   const std::vector<CheckReport> reports = check_all(request);
   if (!given.html.empty()) {
-    write_file(given.html, Content(to_html(reports)));
+    write_output(given.html, FileKind::Page, Content(to_html(reports)));
   }
   if (given.format == "sarif") {
     print(to_sarif(reports));
@@ -57,23 +57,6 @@ ExitCode check_command(const Arguments& given) {
     print_report(reports, given);
   }
   return std::ranges::all_of(reports, &CheckReport::passes) ? kFine : kFound;
-}
-
-/// Throws an Error if writing one of `outputs` would change a file that the command reads, or
-/// another.
-void require_apart(std::vector<std::string> outputs, const Arguments& given) {
-  std::vector<std::string> taken = {given.model};
-  for (const std::vector<std::string>* files : {&given.inputs, &given.data}) {
-    std::ranges::copy(*files, std::back_inserter(taken));
-  }
-  std::erase(outputs, "");
-  for (const std::string& output : outputs) {
-    for (const std::string& other : taken) {
-      require(other.empty() || !overlap(output, other), "{}: writing it would change {}", output,
-              other);
-    }
-    taken.push_back(output);
-  }
 }
 
 /// Calls `task` with a Progress that shows on the terminal until it returns.
@@ -85,21 +68,27 @@ auto with_status(Task task) {
 
 RunOptions run_options(const Arguments& given) {
   options_for(given.target);  // Throws for a name that is not known, though only some runs use it.
-  return {given.method, numerics_named(given.numerics), given.threads, given.target};
+  return {given.method, numerics_named(given.numerics.empty() ? "declared" : given.numerics),
+          given.threads, given.target};
 }
 
 ExitCode fix_command(const Arguments& given) {
-  require_apart({given.output, given.html}, given);
   const FixReport report = with_status([&](const Progress& progress) {
-    return fix(
-        open(given), given.output,
-        {given.target, read_steps(paths(given.inputs)), given.method, given.allow, given.only,
-         given.weights.empty() ? "int8" : given.weights, given.tolerance, progress});
+    return fix(open(given), given.output,
+               {.target = given.target,
+                .inputs = read_steps(paths(given.inputs)),
+                .method = given.method,
+                .allow = given.allow,
+                .only = given.only,
+                .weights = given.weights,
+                .tolerance = given.tolerance,
+                .progress = progress,
+                .html = given.html});
   });
-  print_report(report, given);
   if (!given.html.empty()) {
-    write_file(given.html, Content(to_html(report)));
+    write_output(given.html, FileKind::Page, Content(to_html(report)));
   }
+  print_report(report, given);
   return report.is_written() ? kFine : kFound;
 }
 
@@ -124,31 +113,27 @@ std::map<std::string, std::vector<Shape>> parse_shapes(const std::vector<std::st
 }
 
 ExitCode compile_command(const Arguments& given) {
-  require_apart({given.output}, given);
   const CompileReport report = with_status([&](const Progress& progress) {
     std::vector<Source> sources = open_sources(given.sources);
     distribute_inputs(sources, read_steps(paths(given.inputs)));
-    return compile(sources, given.output,
-                   {given.target, given.precision, given.weights, parse_shapes(given.shapes),
-                    given.tolerance, progress});
+    CompileOptions options = given.compile;
+    options.enumerated_shapes = parse_shapes(given.shapes);
+    options.progress = progress;
+    return compile(sources, given.output, options);
   });
   print_report(report, given);
   return report.is_written() ? kFine : kFound;
 }
 
 ExitCode run_model_command(const Arguments& given) {
-  require_apart(given.outputs, given);
-  require(given.inputs.empty() || given.inputs.size() == given.outputs.size(),
-          "give one file to --outputs for each of the {} given to --inputs", given.inputs.size());
-  const std::vector<Outputs> outputs = with_status([&](const Progress& progress) {
+  with_status([&](const Progress& progress) {
     progress("running");
     const Model model = open(given);
-    return run(model,
-               given.inputs.empty() ? Steps(given.outputs.size(), {"--inputs"})
-                                    : read_steps(paths(given.inputs)),
-               run_options(given));
+    run_to_files(model,
+                 given.inputs.empty() ? Steps(given.outputs.size(), {"--inputs"})
+                                      : read_steps(paths(given.inputs)),
+                 paths(given.outputs), run_options(given));
   });
-  write_outputs(outputs, paths(given.outputs));
   return kFine;
 }
 
@@ -157,17 +142,17 @@ ExitCode verify_command(const Arguments& given) {
     const Model model = open(given);
     const std::optional<Model> reference =
         given.against.empty() ? std::nullopt : std::optional(open_model(given.against));
-    return verify(
-        model, {read_steps(paths(given.inputs)), read_steps(paths(given.outputs)),
-                reference ? &*reference : nullptr, given.tolerance, run_options(given), progress});
+    return verify(model, {read_steps(paths(given.inputs)), read_steps(paths(given.outputs)),
+                          reference ? &*reference : nullptr, given.tolerance, run_options(given),
+                          progress, !given.numerics.empty()});
   });
   print_report(report, given);
-  return report.agrees() ? kFine : kFound;
+  return report.passes() ? kFine : kFound;
 }
 
 ExitCode reduce_command(const Arguments& given) {
   static volatile std::sig_atomic_t is_interrupted = 0;
-  for (const int number : {SIGINT, SIGTERM}) {
+  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
     std::signal(number, [](int) { is_interrupted = 1; });
   }
   print_report(with_status([&](const Progress& progress) {
@@ -181,7 +166,7 @@ ExitCode reduce_command(const Arguments& given) {
 
 ExitCode inspect_command(const Arguments& given) {
   if (given.format == "mil") {
-    print(printable(mil_listing(open(given))));
+    print(printable_lines(mil_listing(open(given))));
   } else {
     print_report(inspect(open(given)), given);
   }

@@ -16,7 +16,7 @@ using namespace aneroid;
 using namespace aneroid::cli;
 
 ExitCode report(ExitCode code, const std::string& message) {
-  std::fputs(("aneroid: " + printable(message) + "\n").c_str(), stderr);
+  std::fputs(("aneroid: " + message + "\n").c_str(), stderr);
   return code;
 }
 
@@ -32,13 +32,14 @@ int main(int argc, char** argv) {
   std::string model;
   try {
     const std::optional<Arguments> given = parse_arguments(argc, argv);
-    model = given ? given->model + join(given->sources) + join(given->check.models) : "";
+    model = given ? printable(given->model + join(given->sources)) : "";
     return given ? run_command(*given) : kFine;
   } catch (const Error& error) {
     return report(kBadInput, error.what());
   } catch (const std::bad_alloc&) {
     return report(kBadInput, model + ": it needs more memory than this machine has");
   } catch (const std::exception& error) {
-    return report(kBug, model + ": this is a bug in Aneroid; please report it: " + error.what());
+    return report(
+        kBug, model + ": this is a bug in Aneroid; please report it: " + printable(error.what()));
   }
 }

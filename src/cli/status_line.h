@@ -5,7 +5,7 @@
 #include <string>
 #include <thread>
 
-#include "tasks/progress.h"
+#include "support/progress.h"
 
 namespace aneroid::cli {
 

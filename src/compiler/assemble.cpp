@@ -1,8 +1,10 @@
 #include "compiler/assemble.h"
 
 #include <algorithm>
+#include <unordered_map>
 
-#include "ane/graph.h"
+#include "analysis/graph.h"
+#include "compiler/shared_buffers.h"
 #include "formats/executorch/payload.h"
 #include "host/editor.h"
 #include "support/error.h"
@@ -14,15 +16,17 @@ using lower::LoweredProgram;
 using lower::Port;
 using Dynamism = HostTensor::Dynamism;
 
-/// The largest that each output can be, from the largest inputs.
+/// Each output's shape at the largest inputs, for the sizes that PyTorch gives no good bound on.
 std::vector<Shape> output_bounds(const LoweredProgram& program) {
   Function largest = program.function;
+  std::unordered_map<std::string_view, Feature*> features;
+  for (Feature& feature : largest.signature.inputs) {
+    features[feature.name] = &feature;
+  }
   for (const Port& port : program.inputs) {
     if (port.input >= 0 && port.host.tensor.dynamism != Dynamism::Static &&
         is_static(port.host.tensor.shape)) {
-      std::ranges::find(largest.signature.inputs, largest[largest.inputs[port.input]].name,
-                        &Feature::name)
-          ->shape = port.host.tensor.shape;
+      features.at(largest[largest.inputs[port.input]].name)->shape = port.host.tensor.shape;
     }
   }
   const Graph graph(largest);
@@ -44,8 +48,9 @@ std::vector<Shape> output_bounds(const LoweredProgram& program) {
 /// Makes the method that calls one function.
 class MethodAssembly {
  public:
-  MethodAssembly(Host& host, const NamedProgram& named, bool is_source)
-      : program_(named.program),
+  MethodAssembly(Host& host, const NamedProgram& named, SharedBuffers& shared, bool is_source)
+      : shared_(shared),
+        program_(named.program),
         function_(program_.function),
         is_source_(is_source),
         editor_(host, static_cast<int>(host.methods.size()) - 1) {}
@@ -54,12 +59,15 @@ class MethodAssembly {
     Method& method = editor_.method();
     method.containers = program_.containers;
     method.arena_sizes = {0, 0};
+    bounds_ = is_source_ ? std::vector<Shape>() : output_bounds(program_);
     for (const Port& port : program_.inputs) {
       method.inputs.push_back(declare(port));
+      if (port.host.is_tensor()) {
+        method.values[method.inputs.back()].tensor.dim_order = port.host.tensor.dim_order;
+      }
       pass(port, method.inputs.back());
     }
     std::ranges::for_each(program_.buffers, [&](const Port& port) { keep(port); });
-    bounds_ = is_source_ ? std::vector<Shape>() : output_bounds(program_);
     // As ExecuTorch does, the inputs that were written to come before the results.
     for (const std::vector<Port>* ports : {&program_.inputs, &program_.outputs}) {
       for (const Port& port : *ports) {
@@ -82,9 +90,11 @@ class MethodAssembly {
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (is_source_ || (shape[axis] == kUnknown && port.input >= 0)) {
         shape[axis] = port.example_shape[axis] == kUnknown ? 1 : port.example_shape[axis];
-      } else if (shape[axis] == kUnknown || port.example_shape[axis] == kUnknown) {
+      } else if (port.input < 0 && port.output >= 0 && !port.formulas[axis].fixed()) {
         // PyTorch's bound on a size that depends on data can be too low, as after a broadcast.
-        shape[axis] = port.output < 0 ? 0 : std::max(shape[axis], bounds_.at(port.output).at(axis));
+        shape[axis] = std::max(shape[axis], bounds_.at(port.output).at(axis));
+      } else if (shape[axis] == kUnknown) {
+        shape[axis] = 0;
       }
     }
     value.tensor.extra = HostTensor::Extra{port.name};
@@ -122,6 +132,7 @@ class MethodAssembly {
     const Type& type = function_[function_.inputs[port.input]].type;
     if (const HostTensor given = editor_.tensor(index); is_refused(given.dtype())) {
       const int converted = editor_.add_tensor({type.dtype, given.shape}, given.dynamism);
+      editor_.method().values[converted].tensor.dim_order = given.dim_order;
       before_.push_back(editor_.convert(index, converted));
       index = converted;
     }
@@ -144,17 +155,24 @@ class MethodAssembly {
   }
 
   void keep(const Port& port) {
-    if (port.output < 0) {
+    if (port.input < 0 && port.output < 0) {
       return;
     }
-    const Type& type = function_[function_.body.outputs[port.output]].type;
+    const Type& type = function_[port.output >= 0 ? function_.body.outputs[port.output]
+                                                  : function_.inputs[port.input]]
+                           .type;
     const int buffer =
-        editor_.add_buffer(port.initial.value().as(type.dtype).reshaped(type.shape), port.name);
+        shared_.holds(port)
+            ? shared_.declare(editor_, port, type.shape)
+            : editor_.add_buffer(port.initial.value().as(type.dtype).reshaped(type.shape),
+                                 port.name);
     if (port.input >= 0) {
       inputs_[port.input] = buffer;
     }
-    outputs_[port.output] = editor_.add_tensor(type);
-    after_.push_back(editor_.copy(outputs_[port.output], buffer));
+    if (port.output >= 0) {
+      outputs_[port.output] = editor_.add_tensor(editor_.tensor(buffer).type());
+      after_.push_back(editor_.copy(outputs_[port.output], buffer));
+    }
   }
 
   Binding call() {
@@ -170,9 +188,11 @@ class MethodAssembly {
     }
     editor_.method().instructions = {instruction};
     editor_.surround(0, before_, after_);
+    shared_.add_first_values(editor_);
     return binding;
   }
 
+  SharedBuffers& shared_;
   const LoweredProgram& program_;
   const Function& function_;
   bool is_source_;
@@ -186,16 +206,20 @@ class MethodAssembly {
 };
 
 Model assemble(std::vector<NamedProgram> methods, const std::string& format,
-               const std::string& units) {
+               const std::string& units, bool may_join) {
   Model model{.format = format, .host = Host()};
-  const bool shares =
-      format == "pte" && methods.size() > 1 && methods[0].program.function.opset() >= Opset::Ios18;
+  const auto calls_core_ml = [](const NamedProgram& method) {
+    return !method.program.function.body.outputs.empty();
+  };
+  const bool shares = may_join && std::ranges::count_if(methods, calls_core_ml) > 1 &&
+                      methods[0].program.function.opset() >= Opset::Ios18;
+  SharedBuffers buffers(methods);
   for (NamedProgram& named : methods) {
     Function& function = named.program.function;
-    if (format == "pte" && function.body.outputs.empty()) {
+    if (format == "pte" && !calls_core_ml(named)) {
       // Its results are empty or fixed, so there is nothing for Core ML to do.
       model.host->methods.push_back({.name = named.name});
-      MethodAssembly(*model.host, named, false).run();
+      MethodAssembly(*model.host, named, buffers, false).run();
       model.host->methods.back().instructions.clear();
       continue;
     }
@@ -211,7 +235,7 @@ Model assemble(std::vector<NamedProgram> methods, const std::string& format,
                             shares ? named.name : ""};
     model.host->methods.push_back({.name = named.name, .delegates = {delegate}});
     model.host->payloads.back().bindings[shares ? named.name : ""] =
-        MethodAssembly(*model.host, named, format == "pt2").run();
+        MethodAssembly(*model.host, named, buffers, format == "pt2").run();
     model.programs.back().functions.push_back(std::move(function));
   }
   return model;
@@ -229,11 +253,19 @@ Model assemble_source(std::vector<NamedProgram> methods) {
       function.signature.outputs.push_back(describe(function[id].name, function[id].type));
     }
   }
-  return assemble(std::move(methods), "pt2", "cpu_only");
+  return assemble(std::move(methods), "pt2", "cpu_only", false);
 }
 
-Model assemble_pte(std::vector<NamedProgram> methods, const std::string& units) {
-  return assemble(std::move(methods), "pte", units);
+Model source_model(std::shared_ptr<const torch::ExportedProgram> program, const std::string& path) {
+  Model model = with_context(
+      path, [&] { return assemble_source({{"forward", lower::lower_program(*program)}}); });
+  model.path = path;
+  model.source = std::move(program);
+  return model;
+}
+
+Model assemble_pte(std::vector<NamedProgram> methods, const std::string& units, bool may_join) {
+  return assemble(std::move(methods), "pte", units, may_join);
 }
 
 void add_host(Model& model) {

@@ -1,31 +1,170 @@
+// The compiler's passes, in order. Each is in the file of its name under passes/.
 #include "compiler/pipeline.h"
 
-#include "repairs/fp16_safety.h"
-#include "support/error.h"
+#include <algorithm>
+#include <utility>
+
+#include "compiler/assemble.h"
+#include "compiler/listing.h"
+#include "compiler/sharing.h"
+#include "formats/write.h"
+#include "host/observe.h"
+#include "passes/rescale_streams.h"
 
 namespace aneroid::compiler {
+namespace {
 
-Prepared prepare(const torch::ExportedProgram& source, Opset opset, bool is_for_fp16,
-                 const std::optional<WeightScheme>& weights) {
-  Prepared prepared{lower::lower_program(source, opset)};
-  Function& function = prepared.program.function;
-  fuse_channel_arithmetic(function);
-  if (is_for_fp16) {
-    repairs::soften_softmax_masks(function);
-    repairs::rescale_square_sums(function, [](const Op&, const Op&) { return true; });
+Job prepare_one(const Source& source, const Settings& settings,
+                const std::set<std::string>& written_buffers) {
+  // From here on there is one IR, with MIL's ops.
+  Job job{&source, lower::lower_program(*source.program, settings.opset, written_buffers)};
+  job.report.name = source.method;
+  Function& function = job.program.function;
+  const auto show = [&](std::string_view pass) { show_pass(settings.options, pass, function); };
+  show("lower");
+
+  // A batch norm that is part of the layer before it costs nothing, and is not rounded apart.
+  passes::fuse_channels(function);
+  show("fuse_channels");
+
+  if (settings.is_half) {
+    // The Neural Engine mishandles minus infinity in a softmax.
+    passes::soften_masks(function);
+    show("soften_masks");
+
+    // The squares in a norm overflow fp16 once a value passes 256.
+    passes::rescale_squares(function);
+    show("rescale_squares");
   }
-  if (weights) {
-    prepared.quantized_weights = quantize_weights(function, *weights);
+
+  if (settings.weights) {
+    // Fewer bytes are less to ship and to stream. Fusing came first, as it changes weights.
+    job.report.quantized_weights = passes::quantize_weights(function, *settings.weights);
+    show("quantize_weights");
   }
-  fold_ranks(function);
+
+  // Core ML limits the rank of every tensor, and PyTorch does not.
+  passes::fold_ranks(function);
   number_ops(function);
-  return prepared;
+  show("fold_ranks");
+  return job;
 }
 
-Opset opset_for(int os) {
-  require(os >= 15, "ML Programs need iOS 15 or later");
-  // Nothing that the compiler emits is newer than this.
-  return static_cast<Opset>(std::min(os, static_cast<int>(Opset::Ios18)));
+NamedProgram legal_method(Job& job, const Settings& settings, bool is_alone) {
+  // The Neural Engine computes in fp16, but some ops would overflow there or lose an integer.
+  const Function& function = job.program.function;
+  const passes::PrecisionPlan plan =
+      settings.is_half ? passes::PrecisionPlan(job.program, job.ranges ? &*job.ranges : nullptr,
+                                               job.exact_results)
+                       : passes::PrecisionPlan();
+
+  // Core ML has no int64, few ops on booleans, and its own forms for inputs and state. Several
+  // methods would each get a state of their own, which is reported to fail on a phone.
+  passes::BoundaryOptions boundary = settings.boundary;
+  boundary.allows_state = is_alone || boundary.is_partition;
+  lower::LoweredProgram legal = passes::legalize(job.program, plan, boundary);
+  show_pass(settings.options, "legalize", legal.function);
+
+  describe_choices(job.report, function, plan, legal);
+  return {job.source->method, std::move(legal)};
+}
+
+/// Applies the repairs that keep the results. A model that will lose its host gets none that need
+/// one, and is cut only once that is gone, since it then becomes a pipeline.
+void repair(Built& built, const Settings& settings) {
+  const auto is_wanted = [&](const Rule&, const Repair& repair) {
+    const bool is_cut = repair.stage == Repair::Stage::Cut;
+    const bool lacks_host = settings.is_self_contained() && (repair.moves_boundary || is_cut);
+    const bool undoes_choice = settings.weights && repair.stage == Repair::Stage::Weights;
+    return !built.model.host ? is_cut : !lacks_host && !undoes_choice;
+  };
+  for (RepairAttempt& attempt : apply_repairs(built.model, {settings.target, is_wanted}, false)) {
+    if (attempt.is_applied || attempt.repair->purpose != Repair::Purpose::Speed) {
+      built.repairs.push_back(std::move(attempt));
+    }
+  }
+}
+
+Built join(std::vector<NamedProgram> methods, std::span<const Job> jobs, const Settings& settings) {
+  // An app calls methods. Fewer runtimes load a multifunction model, so it has to save something.
+  std::vector<const torch::ExportedProgram*> programs;
+  std::ranges::transform(jobs, std::back_inserter(programs),
+                         [](const Job& job) { return job.source->program.get(); });
+  const bool may_join = settings.is_self_contained() || share_a_weight(programs);
+  const std::string units(name_of(settings.target.units.value_or(ComputeUnits::CpuAndNe)));
+  Built built{assemble_pte(std::move(methods), units, may_join)};
+  built.model.path = jobs[0].source->path;
+
+  // What `check` would find, and `fix` could cure, is better never written.
+  repair(built, settings);
+  show_pass(settings.options, "repair", built.model);
+
+  // Methods of one module would otherwise store its weights once each. A forecast reads none.
+  if (settings.product != Product::Forecast) {
+    passes::share_weights(built.model);
+  }
+  check_writable(built.model);
+  check_compiled(built.model);
+  return built;
+}
+
+}  // namespace
+
+std::vector<Job> prepare(const std::vector<Source>& sources, const Settings& settings) {
+  // A buffer that one method writes is no constant in another.
+  std::set<std::string> written;
+  for (const Source& source : sources) {
+    if (sources.size() > 1 && !settings.boundary.is_partition) {
+      written.merge(with_context(source.path, [&] { return written_buffers(*source.program); }));
+    }
+  }
+  std::vector<Job> jobs;
+  for (const Source& source : sources) {
+    settings.options.progress(fmt::format("lowering {}", source.path));
+    jobs.push_back(
+        with_context(source.path, [&] { return prepare_one(source, settings, written); }));
+  }
+  return jobs;
+}
+
+Model prepared_model(const Job& job) {
+  Model model = assemble_source({{"forward", job.program}});
+  model.path = job.source->path;
+  return model;
+}
+
+void fit_to_ranges(Job& job, const Steps& steps, const Settings& settings) {
+  job.ranges = observe_ranges(prepared_model(job), steps, {})["main"];
+
+  // A stream that would overflow stays on the Neural Engine if it is scaled down.
+  job.report.rescaled_ops = passes::rescale_streams(job.program.function, *job.ranges);
+  show_pass(settings.options, "rescale_streams", job.program.function);
+
+  if (job.report.rescaled_ops > 0) {
+    number_ops(job.program.function);
+    job.ranges = observe_ranges(prepared_model(job), steps, {})["main"];
+  }
+}
+
+Built build(std::span<Job> jobs, const Settings& settings) {
+  std::vector<NamedProgram> methods;
+  std::ranges::transform(jobs, std::back_inserter(methods), [&](Job& job) {
+    return with_context(job.source->path,
+                        [&] { return legal_method(job, settings, jobs.size() == 1); });
+  });
+  return with_context(jobs[0].source->path,
+                      [&] { return join(std::move(methods), jobs, settings); });
+}
+
+std::optional<Host> make_package(Built& built, const Settings& settings) {
+  Model& model = built.model;
+  require(!model.programs.empty(), "{}: it returns no tensor with any elements", model.path);
+  require(model.programs.size() == 1, "{}: several functions in one package need iOS 18",
+          model.path);
+  std::optional<Host> host = std::exchange(model.host, std::nullopt);
+  model.format = "mlpackage";
+  repair(built, settings);
+  return host;
 }
 
 }  // namespace aneroid::compiler

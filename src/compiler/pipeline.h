@@ -1,23 +1,40 @@
 #pragma once
 
-#include <optional>
-
-#include "compiler/legalize.h"
-#include "compiler/passes.h"
+#include "compiler/settings.h"
+#include "rules/repairing.h"
 
 namespace aneroid::compiler {
 
-/// A program that has been through every pass that comes before the choice of precision.
-struct Prepared {
+/// One source on its way to being a method.
+struct Job {
+  const Source* source;
+  /// In fp32 and int64.
   lower::LoweredProgram program;
-  int quantized_weights = 0;
+  /// What the choice of precision goes by.
+  std::optional<ObservedRanges> ranges;
+  std::set<ValueId> exact_results;
+  CompiledMethod report;
 };
 
-/// Lowers `source`, and gives it fp16-safe forms if `is_for_fp16`, and ranks of at most 5.
-Prepared prepare(const torch::ExportedProgram& source, Opset opset, bool is_for_fp16,
-                 const std::optional<WeightScheme>& weights);
+struct Built {
+  Model model;
+  /// Those that were made, and those that failed although they were needed.
+  std::vector<RepairAttempt> repairs;
+};
 
-/// The opset of an iOS release, such as 17.
-Opset opset_for(int os);
+/// The passes that come before the choice of precision.
+std::vector<Job> prepare(const std::vector<Source>& sources, const Settings& settings);
+
+/// Runs the job's program on `steps`, and fits it to how large its values get.
+void fit_to_ranges(Job& job, const Steps& steps, const Settings& settings);
+
+/// The rest, which may be run again with other choices.
+Built build(std::span<Job> jobs, const Settings& settings);
+
+/// The job's program as it stands, as a model that can be run.
+Model prepared_model(const Job& job);
+
+/// Turns what was built into a package, and returns the host that could call it.
+std::optional<Host> make_package(Built& built, const Settings& settings);
 
 }  // namespace aneroid::compiler

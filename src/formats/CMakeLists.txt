@@ -8,8 +8,9 @@ foreach(schema program tensor_data)
     COMMAND ${FLATC} --cpp --scoped-enums -o ${generated}/formats/executorch ${source})
   list(APPEND headers ${header})
 endforeach()
+add_custom_target(schema_headers DEPENDS ${headers})
 
-aneroid_layer(formats USES ops LINKS PkgConfig::minizip ZLIB::ZLIB
+aneroid_layer(formats COLD USES ops LINKS PkgConfig::minizip ZLIB::ZLIB
               HEADERS protozero::headers flatbuffers::headers nlohmann_json::nlohmann_json)
-target_sources(aneroid_formats PRIVATE ${headers})
+add_dependencies(aneroid_formats schema_headers)
 target_include_directories(aneroid_formats SYSTEM PRIVATE ${generated})

@@ -37,7 +37,10 @@ Json parse_json(std::string_view text) {
   try {
     return Json::parse(text);
   } catch (const Json::parse_error& error) {
-    fail("it is not valid JSON (at byte {})", error.byte);
+    // The library counts from 1, and stops on the character that it cannot take.
+    const std::string_view before = text.substr(0, std::max<size_t>(error.byte, 1) - 1);
+    fail("it is not valid JSON (at line {}, column {})", std::ranges::count(before, '\n') + 1,
+         before.size() - before.rfind('\n'));
   } catch (const Json::out_of_range&) {
     fail("its JSON holds a number that is out of range");
   }

@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 
+#include "formats/foreign.h"
 #include "formats/zip.h"
 #include "ir/layout.h"
 #include "support/error.h"
@@ -14,8 +15,8 @@ namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 
-using Code = std::pair<std::string_view, DType>;
-constexpr std::array<Code, 12> kCodes = {{
+using NumpyCode = std::pair<std::string_view, DType>;
+constexpr std::array<NumpyCode, 12> kCodes = {{
     {"b1", DType::Bool},
     {"f2", DType::F16},
     {"f4", DType::F32},
@@ -55,10 +56,11 @@ Shape parse_shape(std::string_view text) {
   return shape;
 }
 
-DType parse_dtype(std::string_view descr) {
+DType parse_descr(std::string_view descr) {
   require(!descr.ends_with('O'),
           "it holds pickled Python objects, which are never loaded; save plain arrays");
-  const auto* code = std::ranges::find(kCodes, descr.substr(descr.empty() ? 0 : 1), &Code::first);
+  const auto* code =
+      std::ranges::find(kCodes, descr.substr(descr.empty() ? 0 : 1), &NumpyCode::first);
   require(code != kCodes.end(), "its dtype `{}` is not a real number or a boolean", descr);
   return code->second;
 }
@@ -80,7 +82,7 @@ Tensor parse_npy(const Bytes& file) {
   const std::string_view header = file.slice(start, length).view();
 
   const std::string_view descr = header_field(header, "'descr'", '\'', '\'');
-  const DType dtype = parse_dtype(descr);
+  const DType dtype = parse_descr(descr);
   const Shape shape = parse_shape(header_field(header, "'shape'", '(', ')'));
   const int64_t size = byte_size(dtype, element_count(shape));
   require(file.holds(start + length, size), "it is cut short: {} needs {} bytes, and it has {}",
@@ -99,28 +101,11 @@ Tensor parse_npy(const Bytes& file) {
   return dtype == DType::Bool ? Tensor(DType::U8, shape, tensor.bytes()).as(dtype) : tensor;
 }
 
-Content write_npy(const Tensor& given) {
-  const Tensor tensor = given.as(numpy_dtype(given.dtype()));
-  const auto* code = std::ranges::find(kCodes, tensor.dtype(), &Code::second);
-  std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                                   bits_of(tensor.dtype()) == 8 ? '|' : '<', code->first,
-                                   join(tensor.shape()), tensor.rank() == 1 ? "," : "");
-  constexpr size_t kPrefix = 10;
-  header.resize(align_up(kPrefix + header.size() + 1, 64) - kPrefix, ' ');
-  header.back() = '\n';
-  std::string prefix(kMagic);
-  append_raw<uint16_t>(prefix, 1);
-  append_raw<uint16_t>(prefix, header.size());
-  Content content(prefix + header);
-  content.append(tensor.bytes());
-  return content;
-}
-
 }  // namespace
 
 DType numpy_dtype(DType dtype) {
   require(dtype != DType::String, "strings cannot be stored as arrays");
-  if (std::ranges::find(kCodes, dtype, &Code::second) != kCodes.end()) {
+  if (std::ranges::find(kCodes, dtype, &NumpyCode::second) != kCodes.end()) {
     return dtype;
   }
   if (is_float(dtype)) {
@@ -134,10 +119,14 @@ Arrays parse_arrays(const Bytes& file) {
     return {{"arr_0", parse_npy(file)}};
   }
   require(!file.empty(), "the file is empty");
+  require_fetched(file);
   require(looks_like_zip(file), "it is not a NumPy .npz or .npy file");
   Arrays arrays;
   for (const auto& entry : read_zip(file)) {
     const std::string& path = entry.first;
+    if (path.ends_with('/') || is_litter(path)) {
+      continue;
+    }
     const std::string name = path.ends_with(".npy") ? path.substr(0, path.size() - 4) : path;
     arrays.emplace_back(name, with_context(fmt::format("array `{}`", name),
                                            [&] { return parse_npy(entry.second); }));
@@ -146,7 +135,31 @@ Arrays parse_arrays(const Bytes& file) {
 }
 
 Arrays read_arrays(const Path& path) {
-  return with_context(path.string(), [&] { return parse_arrays(map_file(path)); });
+  InputFiles file;
+  Arrays arrays = with_context(path.string(), [&] { return parse_arrays(map_file(path, &file)); });
+  // Copied, so that the file may change afterwards, and thousands of steps hold no mappings.
+  for (auto& [name, array] : arrays) {
+    array = array.clone();
+  }
+  file.require_unchanged();
+  return arrays;
+}
+
+Content write_npy(const Tensor& given) {
+  const Tensor tensor = given.as(numpy_dtype(given.dtype()));
+  const auto* code = std::ranges::find(kCodes, tensor.dtype(), &NumpyCode::second);
+  std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                   bits_of(tensor.dtype()) == 8 ? '|' : '<', code->first,
+                                   join(tensor.shape()), tensor.rank() == 1 ? "," : "");
+  constexpr size_t kPrefix = 10;
+  header.resize(align_up(kPrefix + header.size() + 1, 64) - kPrefix, ' ');
+  header.back() = '\n';
+  std::string prefix(kMagic);
+  append_raw<uint16_t>(prefix, 1);
+  append_raw<uint16_t>(prefix, header.size());
+  Content content(prefix + header);
+  content.append(tensor.bytes());
+  return content;
 }
 
 Content write_npz(const Arrays& arrays) {

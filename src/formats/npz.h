@@ -19,7 +19,10 @@ Arrays parse_arrays(const Bytes& file);
 /// The same from a path, which any Error names.
 Arrays read_arrays(const Path& path);
 
-/// An .npz file. A dtype that NumPy lacks is widened to one that it has.
+/// An .npy file. A dtype that NumPy lacks is widened to one that it has.
+Content write_npy(const Tensor& given);
+
+/// An .npz file of such arrays.
 Content write_npz(const Arrays& arrays);
 
 /// The NumPy dtype nearest to `dtype` that holds all its values.

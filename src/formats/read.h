@@ -12,6 +12,9 @@ Model read_model(const Path& path);
 /// The same for one file's bytes, with no files beside it.
 Model parse_model(const Bytes& file);
 
+/// Whether `path` is named as one of those kinds.
+bool has_model_extension(const Path& path);
+
 /// Gives a .pte's external tensors their data from the .ptd file at `path`.
 void attach_data(Model& model, const Path& path);
 

@@ -5,12 +5,14 @@
 
 #include "formats/coreml/package.h"
 #include "formats/executorch/pte.h"
+#include "ir/call_index.h"
+#include "ir/core_ml_facts.h"
+#include "ir/feature_index.h"
+#include "ops/defaults.h"
 #include "ops/verifier.h"
 
 namespace aneroid {
 namespace {
-
-constexpr int kMaxCoreMlRank = 5;
 
 void check_values(const Function& function) {
   std::set<std::string_view> names;
@@ -37,9 +39,9 @@ void check_values(const Function& function) {
   }
 }
 
-void check_described(const Function& function, ValueId id, const std::vector<Feature>& features) {
+void check_described(const Function& function, ValueId id, const FeatureIndex& features) {
   const Value& value = function[id];
-  const Feature* feature = find_feature(features, value.name);
+  const Feature* feature = features.find(value.name);
   require(feature != nullptr, "the description lacks `{}`", value.name);
   if (feature->kind == Feature::Kind::Array && value.type.is_static() && !feature->shape.empty() &&
       element_count(feature->shape) != element_count(value.type.shape)) {
@@ -52,19 +54,20 @@ void check_signature(const Function& function) {
   const Signature& signature = function.signature;
   require(function.inputs.size() == signature.inputs.size() + signature.states.size(),
           "the description has other inputs than the function");
+  const FeatureIndex inputs(signature.inputs);
+  const FeatureIndex states(signature.states);
+  const FeatureIndex outputs(signature.outputs);
   for (const ValueId id : function.inputs) {
-    check_described(
-        function, id,
-        function[id].type.kind == Type::Kind::State ? signature.states : signature.inputs);
+    check_described(function, id, function[id].type.kind == Type::Kind::State ? states : inputs);
   }
   for (const ValueId id : function.body.outputs) {
-    check_described(function, id, signature.outputs);
+    check_described(function, id, outputs);
   }
 }
 
-void check_calls(const Model& model, const FunctionSite& site) {
+void check_calls(const Model& model, const CallIndex& calls, const FunctionSite& site) {
   const Signature& signature = function_at(model, site).signature;
-  for (const CallSite& call : call_sites(model, site)) {
+  for (const CallSite& call : calls.calls_of(site)) {
     const Method& method = model.host->methods[call.method];
     const Binding& binding = model.host->payloads[site.program].binding(method.name);
     require(binding.inputs.size() + binding.outputs.size() ==
@@ -72,9 +75,10 @@ void check_calls(const Model& model, const FunctionSite& site) {
             "the method `{}` passes it the wrong number of arguments", method.name);
     for (const auto& [names, features] :
          {std::pair{&binding.inputs, &signature.inputs}, {&binding.outputs, &signature.outputs}}) {
+      const FeatureIndex index(*features);
       for (const std::string& name : *names) {
-        require(find_feature(*features, name) != nullptr,
-                "the method `{}` binds `{}`, which it lacks", method.name, name);
+        require(index.find(name) != nullptr, "the method `{}` binds `{}`, which it lacks",
+                method.name, name);
       }
     }
   }
@@ -83,14 +87,28 @@ void check_calls(const Model& model, const FunctionSite& site) {
 }  // namespace
 
 void check_writable(const Model& model) {
+  const CallIndex calls(model);
   for (const FunctionSite& site : function_sites(model)) {
     if (!model.host || model.host->payloads[site.program].original.empty()) {
       with_context(fmt::format("the function `{}`", site.name), [&] {
         check_values(function_at(model, site));
         check_signature(function_at(model, site));
-        check_calls(model, site);
+        check_calls(model, calls, site);
       });
     }
+  }
+}
+
+void check_compiled(const Model& model) {
+  for (const FunctionSite& site : function_sites(model)) {
+    const Function& function = function_at(model, site);
+    require(!function.inputs.empty() || function.opset() >= Opset::Ios18,
+            "it takes no input, which Core ML allows only from iOS 18");
+    for_each_op(function.body, [&](const Op& op) {
+      for (const auto& [parameter, value] : left_out_defaults(function, op)) {
+        fail("{} `{}` leaves out `{}`", op.type, function.name_of(op), parameter);
+      }
+    });
   }
 }
 

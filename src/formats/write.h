@@ -12,4 +12,8 @@ void write_model(const Model& model, const Path& path);
 /// the function and with the delegate's arguments.
 void check_writable(const Model& model);
 
+/// What more is asked of a model that Aneroid made whole, and cannot be of one that it was given:
+/// that every default is spelled out, and that each function has an input if its OS needs one.
+void check_compiled(const Model& model);
+
 }  // namespace aneroid

@@ -1,7 +1,8 @@
 #include "formats/zip.h"
 
-#include <unzip.h>
-#include <zip.h>
+#include <minizip/unzip.h>
+#include <minizip/zip.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <array>
@@ -15,7 +16,7 @@ namespace {
 
 /// Deflate cannot shrink data further than this.
 constexpr uint64_t kMaxDeflateRatio = 1032;
-/// minizip counts the bytes of one call in an int.
+/// minizip and zlib count the bytes of one call in an int.
 constexpr size_t kChunk = size_t{1} << 30;
 
 /// Lets minizip read `source`, or write `target`, as if it were a file.
@@ -63,40 +64,81 @@ struct MemoryFile {
   }
 };
 
-Bytes inflate_entry(unzFile archive, const unz_file_info64& info) {
-  require(info.uncompressed_size / kMaxDeflateRatio <= info.compressed_size,
-          "it claims more data than it can hold");
+/// Where an entry lies, and its sizes.
+struct Extent {
+  uint64_t size;
+  uint64_t stored_size;
+  uint64_t header;
+};
+
+/// minizip before zlib 1.3 overlooks the 64-bit fields that an entry past 4 GiB has, so they are
+/// taken from its directory record here, and its data is found from them.
+Extent extent_of(const Bytes& file, uint64_t record) {
+  constexpr uint16_t kZip64Field = 1;
+  Extent extent{file.read<uint32_t>(record + 24), file.read<uint32_t>(record + 20),
+                file.read<uint32_t>(record + 42)};
+  const Bytes extra =
+      file.slice(record + 46 + file.read<uint16_t>(record + 28), file.read<uint16_t>(record + 30));
+  for (uint64_t at = 0; extra.holds(at, 4); at += 4 + extra.read<uint16_t>(at + 2)) {
+    uint64_t next = at + 4;
+    for (uint64_t* value : {&extent.size, &extent.stored_size, &extent.header}) {
+      if (extra.read<uint16_t>(at) == kZip64Field && *value == UINT32_MAX) {
+        *value = extra.read<uint64_t>(next);
+        next += sizeof(uint64_t);
+      }
+    }
+  }
+  return extent;
+}
+
+Bytes inflate_entry(std::string_view stored, uint64_t size, uLong checksum) {
+  require(size / kMaxDeflateRatio <= stored.size(), "it claims more data than it can hold");
+  z_stream stream{};
+  require(inflateInit2(&stream, -MAX_WBITS) == Z_OK, "there is no memory to inflate it");
+  const std::unique_ptr<z_stream, int (*)(z_stream*)> ending(&stream, inflateEnd);
   // Grown as data arrives, so that a false size costs nothing.
   constexpr size_t kStep = size_t{1} << 22;
   std::string data;
-  while (data.size() < info.uncompressed_size) {
+  while (data.size() < size) {
     const size_t done = data.size();
-    const size_t step = std::min<uint64_t>(kStep, info.uncompressed_size - done);
-    data.resize(done + step);
-    require(unzReadCurrentFile(archive, &data[done], step) == static_cast<int>(step),
+    data.resize(done + std::min<uint64_t>(kStep, size - done));
+    const size_t offered = std::min(kChunk, stored.size());
+    stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(stored.data()));
+    stream.avail_in = offered;
+    stream.next_out = reinterpret_cast<Bytef*>(&data[done]);
+    stream.avail_out = data.size() - done;
+    const int status = inflate(&stream, Z_NO_FLUSH);
+    require((status == Z_OK || status == Z_STREAM_END) && stream.avail_out == 0,
             "its compressed data is damaged");
+    stored.remove_prefix(offered - stream.avail_in);
   }
-  require(unzCloseCurrentFile(archive) == UNZ_OK, "its checksum is wrong");
+  require(crc32_z(0, reinterpret_cast<const Bytef*>(data.data()), data.size()) == checksum,
+          "its checksum is wrong");
   return Bytes(std::move(data));
 }
 
-Bytes read_entry(unzFile archive, const unz_file_info64& info, const Bytes& file) {
+Bytes read_entry(const Bytes& file, const unz_file_info64& info, const Extent& extent) {
   require((info.flag & 1) == 0, "it is encrypted");
   require(info.compression_method == 0 || info.compression_method == Z_DEFLATED,
           "its compression method is neither deflate nor none");
-  require(unzOpenCurrentFile(archive) == UNZ_OK, "its header is damaged");
-  if (info.compression_method == Z_DEFLATED) {
-    return inflate_entry(archive, info);
-  }
-  const uint64_t offset = unzGetCurrentFileZStreamPos64(archive);
-  unzCloseCurrentFile(archive);
-  return file.slice(offset, info.compressed_size);
+  constexpr uint64_t kHeaderSize = 30;
+  require(file.holds(extent.header, kHeaderSize) &&
+              file.view().substr(extent.header).starts_with("PK\x03\x04"),
+          "its header is damaged");
+  const Bytes stored =
+      file.slice(extent.header + kHeaderSize + file.read<uint16_t>(extent.header + 26) +
+                     file.read<uint16_t>(extent.header + 28),
+                 extent.stored_size);
+  return info.compression_method == 0 ? stored
+                                      : inflate_entry(stored.view(), extent.size, info.crc);
 }
 
-bool is_in_litter(std::string_view path) {
-  return std::ranges::any_of(split(path, '/'), [](std::string_view part) {
-    return part == "__MACOSX" || is_litter(part);
-  });
+/// Some archivers start names with "./", and some on Windows part them with backslashes.
+std::string plain_path(std::string path) {
+  std::ranges::replace(path, '\\', '/');
+  std::vector<std::string_view> parts = split(path, '/');
+  std::erase(parts, ".");
+  return (path.starts_with('/') ? "/" : "") + join(parts, "/") + (path.ends_with('/') ? "/" : "");
 }
 
 }  // namespace
@@ -127,11 +169,11 @@ ZipEntries read_zip(const Bytes& file) {
                 info.size_filename < name.size(),
             "the zip archive's directory is damaged");
     require(std::ssize(entries) < kMaxEntries, "it has more than {} entries", kMaxEntries);
-    require(info.compressed_size <= file.size() - stored, "the zip archive's entries overlap");
-    stored += info.compressed_size;
-    const std::string path(name.data(), info.size_filename);
-    entries.emplace_back(path,
-                         with_context(path, [&] { return read_entry(archive.get(), info, file); }));
+    const Extent extent = extent_of(file, unzGetOffset64(archive.get()));
+    require(extent.stored_size <= file.size() - stored, "the zip archive's entries overlap");
+    stored += extent.stored_size;
+    const std::string path = plain_path({name.data(), info.size_filename});
+    entries.emplace_back(path, with_context(path, [&] { return read_entry(file, info, extent); }));
   }
   return entries;
 }
@@ -139,7 +181,7 @@ ZipEntries read_zip(const Bytes& file) {
 FileTree unwrap_folder(const ZipEntries& entries) {
   FileTree files;
   for (const auto& [path, bytes] : entries) {
-    if (!path.ends_with('/') && !is_in_litter(path)) {
+    if (!path.ends_with('/') && !is_litter(path)) {
       require(is_safe_relative_path(path), "the entry `{}` leads outside the archive", path);
       files[path] = bytes;
     }

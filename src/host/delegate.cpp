@@ -1,43 +1,35 @@
 #include "host/delegate.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 namespace aneroid {
 namespace {
 
 /// The delegate keeps names in ordered sets.
 void drop_repeats(std::vector<std::string>& names) {
-  std::vector<std::string> distinct;
-  std::ranges::copy_if(names, std::back_inserter(distinct),
-                       [&](const auto& name) { return std::ranges::count(distinct, name) == 0; });
-  names = std::move(distinct);
+  std::unordered_set<std::string> seen;
+  std::erase_if(names, [&](const std::string& name) { return !seen.insert(name).second; });
 }
 
-/// PyTorch traces a size that may be 1 as if it were at least 2, and the stock export copies that
-/// bound into the description. The method itself takes 1, so it is run.
-std::unique_ptr<Program> relaxed(const Program& program) {
-  std::unique_ptr<Program> copy;
-  for (size_t f = 0; f < program.functions.size(); ++f) {
-    const std::vector<Feature>& inputs = program.functions[f].signature.inputs;
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      for (size_t axis = 0; axis < inputs[i].ranges.size(); ++axis) {
-        if (inputs[i].ranges[axis].lower == 2 && inputs[i].ranges[axis].upper != 2) {
-          copy = copy ? std::move(copy) : std::make_unique<Program>(program);
-          copy->functions[f].signature.inputs[i].ranges[axis].lower = 1;
-        }
-      }
+/// ExecuTorch lets through a size below the range that Core ML enforces.
+void check_least_sizes(const Feature& feature, const Shape& shape) {
+  for (size_t axis = 0; axis < std::min(shape.size(), feature.ranges.size()); ++axis) {
+    const SizeRange& range = feature.ranges[axis];
+    if (shape[axis] == 1 && range.lower == 2 && range.upper != 2) {
+      throw ModelFault(
+          fmt::format("the input `{}` has the shape {}, but Core ML takes {}; see "
+                      "`aneroid explain size-one-refused`",
+                      feature.name, to_string(shape), feature.allowed_shapes()));
     }
   }
-  return copy;
 }
 
 }  // namespace
 
 CoreMlDelegate::CoreMlDelegate(const Program& program, const std::string& function, Binding binding,
                                const SessionOptions& options)
-    : binding_(std::move(binding)),
-      relaxed_(relaxed(program)),
-      predictor_(relaxed_ ? *relaxed_ : program, function, options) {
+    : binding_(std::move(binding)), predictor_(program, function, options) {
   drop_repeats(binding_.inputs);
   drop_repeats(binding_.outputs);
 }
@@ -67,7 +59,10 @@ void CoreMlDelegate::check_dtype(size_t argument, DType dtype) const {
 std::vector<Tensor> CoreMlDelegate::execute(const std::vector<Tensor>& inputs) {
   NamedValues named;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const Feature* feature = find_feature(predictor_.signature().inputs, binding_.inputs[i]);
+    const Feature* feature = predictor_.input(binding_.inputs[i]);
+    if (feature != nullptr) {
+      check_least_sizes(*feature, inputs[i].shape());
+    }
     const Tensor input = inputs[i].rank() == 0 ? inputs[i].reshaped({1}) : inputs[i];
     named.emplace(binding_.inputs[i], feature != nullptr && is_integer(feature->dtype)
                                           ? input.as(feature->dtype)

@@ -39,8 +39,6 @@ class CoreMlDelegate {
 
  private:
   Binding binding_;
-  /// A copy of the program, if its description had to be relaxed.
-  std::unique_ptr<Program> relaxed_;
   Predictor predictor_;
 };
 

@@ -1,15 +1,11 @@
 #include "host/editor.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "support/error.h"
 
 namespace aneroid {
 namespace {
-
-/// Core ML takes a caller's buffer for an output without a copy if it is this well aligned.
-constexpr uint64_t kAlignment = 64;
 
 Instruction kernel(const char* name, const char* overload, std::vector<int> arguments, int out) {
   arguments.insert(arguments.end(), {out, out});
@@ -17,15 +13,6 @@ Instruction kernel(const char* name, const char* overload, std::vector<int> argu
 }
 
 }  // namespace
-
-HostValue unplanned_tensor(const Type& type) {
-  HostValue value{.kind = HostValue::Kind::Tensor};
-  value.tensor = {.scalar_type = scalar_type_of(type.dtype),
-                  .shape = type.shape,
-                  .dim_order = std::vector<uint8_t>(type.shape.size())};
-  std::iota(value.tensor.dim_order.begin(), value.tensor.dim_order.end(), 0);
-  return value;
-}
 
 int MethodEditor::add(HostValue value) {
   method_.values.push_back(std::move(value));
@@ -40,10 +27,10 @@ int MethodEditor::add_tensor(const Type& type, HostTensor::Dynamism dynamism) {
   }
   HostValue value = unplanned_tensor(type);
   value.tensor.dynamism = dynamism;
-  value.tensor.place = {1, align_up(end, kAlignment)};
+  value.tensor.place = {1, align_up(end, kTensorAlignment)};
   method_.arena_sizes.resize(std::max<size_t>(method_.arena_sizes.size(), 2));
   method_.arena_sizes[1] = static_cast<int64_t>(
-      align_up(value.tensor.place->offset + value.tensor.byte_size(), kAlignment));
+      align_up(value.tensor.place->offset + value.tensor.byte_size(), kTensorAlignment));
   return add(std::move(value));
 }
 

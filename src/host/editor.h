@@ -4,8 +4,12 @@
 #include <vector>
 
 #include "ir/host.h"
+#include "lower/host_tensor.h"
 
 namespace aneroid {
+
+/// Core ML takes a caller's buffer for an output without a copy if it is this well aligned.
+constexpr uint64_t kTensorAlignment = 64;
 
 /// Adds values and instructions to a method. What is there keeps its index and its memory.
 class MethodEditor {
@@ -46,8 +50,5 @@ class MethodEditor {
   Host& host_;
   Method& method_;
 };
-
-/// A tensor of `type` in row-major order, with no memory yet.
-HostValue unplanned_tensor(const Type& type);
 
 }  // namespace aneroid

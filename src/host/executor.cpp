@@ -31,6 +31,20 @@ std::string fingerprint(const Instruction& instruction, const std::vector<HostVa
   return text;
 }
 
+/// A plain number was baked into the program, so ExecuTorch refuses any other.
+void require_as_exported(const HostValue& input, const Tensor& given) {
+  using Kind = HostValue::Kind;
+  if (given.count() != 1 ||
+      (input.kind != Kind::Int && input.kind != Kind::Bool && input.kind != Kind::Double)) {
+    return;
+  }
+  const double baked =
+      input.kind == Kind::Double ? input.reals.at(0) : static_cast<double>(input.integer);
+  require(given.to_reals()[0] == real_scalar(given.dtype(), baked).to_reals()[0],
+          "it is {}, but the export fixed it at {}; pass it as a tensor to let it vary",
+          given.to_reals()[0], baked);
+}
+
 std::string label_of(const Instruction& instruction, int index) {
   return instruction.kind == Instruction::Kind::Kernel ? instruction.kernel_name()
                                                        : fmt::format("instruction {}", index);
@@ -89,8 +103,10 @@ std::vector<Tensor> Executor::run(const std::vector<std::optional<Tensor>>& inpu
   ANEROID_ASSERT(inputs.size() == method_.inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i]) {
-      with_context(fmt::format("input {}", i),
-                   [&] { memory_.write(method_.inputs[i], *inputs[i]); });
+      with_context(fmt::format("input {}", i), [&] {
+        require_as_exported(method_.values[method_.inputs[i]], *inputs[i]);
+        memory_.write(method_.inputs[i], *inputs[i]);
+      });
     }
   }
   int64_t steps = 0;

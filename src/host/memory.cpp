@@ -4,6 +4,7 @@
 #include <cstring>
 #include <new>
 
+#include "ir/arenas.h"
 #include "ir/layout.h"
 #include "support/error.h"
 
@@ -27,7 +28,8 @@ std::shared_ptr<uint8_t> allocate_arena(int64_t size, uint8_t filler) {
 MethodMemory::MethodMemory(const Method& method, uint8_t filler)
     : values_(method.values), storage_(values_.size()) {
   for (size_t arena = 0; arena < method.arena_sizes.size(); ++arena) {
-    arenas_.push_back(allocate_arena(arena == 0 ? 0 : method.arena_sizes[arena], filler));
+    arenas_.push_back(allocate_arena(arena == 0 ? 0 : method.arena_sizes[arena],
+                                     arena == kSharedArena ? 0 : filler));
   }
   for (size_t i = 0; i < values_.size(); ++i) {
     const HostTensor& tensor = method.values[i].tensor;

@@ -11,7 +11,8 @@ namespace aneroid {
 /// that a plan which lets two live tensors overlap goes as wrong here as on a device.
 class MethodMemory {
  public:
-  /// The arenas start out filled with `filler`; ExecuTorch makes no promise about that.
+  /// The arenas, but for the shared one, start out filled with `filler`; ExecuTorch makes no
+  /// promise about that.
   MethodMemory(const Method& method, uint8_t filler);
 
   /// With each tensor's current shape.

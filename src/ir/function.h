@@ -60,6 +60,13 @@ const Literal* find_attribute(const std::vector<Attribute>& attributes, std::str
 /// An index into Function::values. Rewrites only append values, so an id stays good.
 enum class ValueId : int32_t {};
 
+/// A size that changes from run to run. Two of one name are equal in every run.
+struct NamedSize {
+  /// As PyTorch writes it, such as "s0" or "2*s0 + 1". Empty for a size that is fixed or unnamed.
+  std::string name;
+  SizeRange range;
+};
+
 /// A function's or block's input, an op's output, or a constant written in place of an argument.
 struct Value {
   /// Empty for a constant written in place.
@@ -69,6 +76,8 @@ struct Value {
   LiteralPtr literal;
   /// The protobuf message of its name and type, kept only if that says more than `type` can.
   std::string encoded;
+  /// By axis, or empty. Only a program that came from PyTorch has these.
+  std::vector<NamedSize> sizes;
 };
 
 /// What an op is given for one parameter: one value, or several if it is variadic.
@@ -97,6 +106,8 @@ struct Op {
   /// rewrite has the index of the op that it replaces.
   int index = -1;
   std::optional<SourceLine> source;
+  /// The path of the PyTorch module that it came from, such as "layers.0.attention", if known.
+  std::string module;
   std::string unknown_fields;
 
   /// Everything given for `parameter`; empty if it is left out.
@@ -105,8 +116,10 @@ struct Op {
   std::optional<ValueId> input(std::string_view parameter) const;
   /// Gives `parameter` one value, in place of any that it had.
   void set_input(std::string_view parameter, ValueId value);
-  /// Whether this is a `const` or a `constexpr_*`, which take no time on a device.
-  bool is_constant() const { return type == "const" || type.starts_with("constexpr_"); }
+  /// Whether it decodes a compressed weight, in a way that Aneroid knows or not.
+  bool is_decoder() const { return type.starts_with("constexpr_"); }
+  /// Whether its value is fixed at compile time, so that it takes no time on a device.
+  bool is_constant() const { return type == "const" || is_decoder(); }
 };
 
 /// Ops in order. A nested block reads the values of the blocks around it directly.

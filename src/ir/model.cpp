@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "ir/call_index.h"
 #include "support/error.h"
 
 namespace aneroid {
@@ -31,6 +32,25 @@ std::string first_missing(const std::vector<Program>& programs) {
     }
   }
   return {};
+}
+
+/// Gives `visit` the site and the delegate of each call of a Core ML program.
+template <typename Visit>
+void for_each_call(const Model& model, Visit visit) {
+  for (int m = 0; model.host && m < std::ssize(model.host->methods); ++m) {
+    const Method& method = model.host->methods[m];
+    for (int i = 0; i < std::ssize(method.instructions); ++i) {
+      const Instruction& call = method.instructions[i];
+      if (call.kind == Instruction::Kind::Delegate && method.delegates[call.target].is_core_ml()) {
+        visit(CallSite{m, i}, method.delegates[call.target]);
+      }
+    }
+  }
+}
+
+const std::string& name_of_callee(const Model& model, const Delegate& delegate) {
+  return delegate.function.empty() ? model.programs.at(delegate.program).function().name
+                                   : delegate.function;
 }
 
 }  // namespace
@@ -69,24 +89,27 @@ Function& edit_function(Model& model, const FunctionSite& site) {
 
 std::vector<CallSite> call_sites(const Model& model, const FunctionSite& site) {
   std::vector<CallSite> calls;
-  if (!model.host || !site.stages.empty()) {
+  if (!site.stages.empty()) {
     return calls;
   }
-  const Program& program = model.programs.at(site.program);
-  for (int m = 0; m < std::ssize(model.host->methods); ++m) {
-    const Method& method = model.host->methods[m];
-    for (int i = 0; i < std::ssize(method.instructions); ++i) {
-      if (method.instructions[i].kind != Instruction::Kind::Delegate) {
-        continue;
-      }
-      const Delegate& delegate = method.delegates[method.instructions[i].target];
-      if (delegate.program == site.program &&
-          &program.function(delegate.function) == &program.functions[site.function]) {
-        calls.push_back({m, i});
-      }
+  const std::string& name = function_at(model, site).name;
+  for_each_call(model, [&](CallSite call, const Delegate& delegate) {
+    if (delegate.program == site.program && name_of_callee(model, delegate) == name) {
+      calls.push_back(call);
     }
-  }
+  });
   return calls;
+}
+
+CallIndex::CallIndex(const Model& model) : model_(model) {
+  for_each_call(model, [&](CallSite call, const Delegate& delegate) {
+    calls_[{delegate.program, name_of_callee(model, delegate)}].push_back(call);
+  });
+}
+
+std::vector<CallSite> CallIndex::calls_of(const FunctionSite& site) const {
+  const auto found = calls_.find({site.program, function_at(model_, site).name});
+  return found == calls_.end() || !site.stages.empty() ? std::vector<CallSite>() : found->second;
 }
 
 }  // namespace aneroid

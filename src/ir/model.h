@@ -7,6 +7,7 @@
 
 #include "ir/host.h"
 #include "ir/program.h"
+#include "support/input_files.h"
 
 namespace aneroid {
 
@@ -26,6 +27,8 @@ struct Model {
   std::optional<Host> host;
   /// For a .pt2, the PyTorch program.
   std::shared_ptr<const torch::ExportedProgram> source;
+  /// What it was read from, and still reads its weights from.
+  InputFiles files;
 
   /// Why some weights cannot be read and how to get them; empty if all can.
   std::string missing_weights() const;

@@ -15,7 +15,8 @@ class Alias {
  public:
   /// A tensor with memory of its own.
   explicit Alias(Var value) : value_(value) {}
-  /// Result `index` of `call`, a view of `base`, which is the call's first argument.
+  /// Result `index` of `call`, a view of `base`, which is the argument that the op's aliasing
+  /// names.
   Alias(Var value, std::shared_ptr<Alias> base, const AtenOp& op, AtenCall call, size_t index);
 
   Var read();
@@ -27,6 +28,12 @@ class Alias {
   int version() const { return view_ ? view_->base->version() : version_; }
   /// The call that made this view, on the base as it is now.
   AtenCall current_call();
+  Arg& base_in(AtenCall& call) const;
+  /// The base of the first view in the chain that has no way back, or null. Such a view may show an
+  /// element twice, as `expand` does, so only the elements that are written may go back.
+  Alias* scatter_target();
+  /// This view of `positions`, which stand in for the elements of `ancestor`.
+  Var places_in(const Alias& ancestor, Var positions) const;
 
   struct View {
     std::shared_ptr<Alias> base;
@@ -42,8 +49,9 @@ class Alias {
   int depth_ = 0;
 };
 
-/// Whether an op with this effect gives a view, judged by the layouts that tracing recorded.
-bool gives_view(Effect effect, const torch::ValueInfo& argument, const torch::ValueInfo& result);
+/// Whether an op with this aliasing gives a view, judged by the layouts that tracing recorded.
+bool gives_view(Aliasing aliasing, const torch::ValueInfo& argument,
+                const torch::ValueInfo& result);
 
 /// Whether the elements lie in row-major order with no gaps.
 bool is_row_major(const torch::ValueInfo& info);

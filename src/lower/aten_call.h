@@ -61,6 +61,9 @@ class AtenCall {
   std::vector<Type> results;
   /// Leaves tensors in the dtype that they are stored in, for an op that only moves data.
   bool keeps_width = false;
+  /// Whether a conversion to bfloat16 is there for its rounding. In a model whose weights or inputs
+  /// are bfloat16, it only returns to the working dtype, for which a finer one stands here.
+  bool rounds_to_bfloat16 = false;
 
   Builder& builder() const { return *builder_; }
   bool has(std::string_view name) const;

@@ -50,21 +50,11 @@ bool takes(const AtenOp& op, std::string_view parameter) {
          std::ranges::count(split(op.parameters, ' '), parameter) > 0;
 }
 
-/// `x` as an integer of `dtype` would hold it. Overflow of 32 bits and more is not modelled.
-Var wrapped(Var x, DType dtype) {
-  if (!is_integer(dtype) || bits_of(dtype) >= 32) {
-    return x;
-  }
-  const auto span = static_cast<double>(int64_t{1} << bits_of(dtype));
-  const double offset = is_signed_integer(dtype) ? span / 2 : 0;
-  return mod(x + offset, span) - offset;
-}
-
 Var conformed(const AtenOp& op, const AtenCall& call, Var value, const Type& declared) {
   if (!call.keeps_width && !value.constant()) {
     value = cast(value, computing_dtype(declared.dtype));
   }
-  if (op.effect == Effect::Computes && value.dtype() != declared.dtype) {
+  if (op.aliasing == Aliasing::Computes && value.dtype() != declared.dtype) {
     value = wrapped(cast(value, computing_dtype(declared.dtype)), declared.dtype);
   }
   if (declared.ranked) {
@@ -74,6 +64,15 @@ Var conformed(const AtenOp& op, const AtenCall& call, Var value, const Type& dec
 }
 
 }  // namespace
+
+Var wrapped(Var x, DType dtype) {
+  if (!is_integer(dtype) || bits_of(dtype) >= 32) {
+    return x;
+  }
+  const auto span = static_cast<double>(int64_t{1} << bits_of(dtype));
+  const double offset = is_signed_integer(dtype) ? span / 2 : 0;
+  return mod(x + offset, span) - offset;
+}
 
 AtenTarget find_aten_op(std::string_view name) {
   if (const AtenOp* op = lookup(name)) {
@@ -87,7 +86,7 @@ AtenTarget find_aten_op(std::string_view name) {
   }
   const AtenOp* op = name.ends_with('_') ? lookup(name.substr(0, name.size() - 1)) : nullptr;
   // `squeeze_` and its kin change a tensor's shape, not its elements.
-  return {op, op != nullptr && op->effect != Effect::Views};
+  return {op, op != nullptr && op->aliasing != Aliasing::Views};
 }
 
 std::vector<std::string> aten_op_names() {

@@ -21,7 +21,7 @@ struct Lowered {
 };
 
 /// How an op's results relate to its first argument.
-enum class Effect : uint8_t {
+enum class Aliasing : uint8_t {
   Computes,
   /// Each element is a copy of an argument's.
   Moves,
@@ -31,6 +31,8 @@ enum class Effect : uint8_t {
   ViewsIfAble,
   /// The result is the argument itself if that already has its dtype and strides: `to`.
   ViewsIfSame,
+  /// Each result shares the memory of its own member of the list `tensors`.
+  ViewsListed,
 };
 
 /// Everything that Aneroid knows of one PyTorch op, with all of its overloads.
@@ -41,10 +43,12 @@ struct AtenOp {
   /// arguments by position, tells them apart by their length.
   std::string_view parameters;
   std::function<Lowered(const AtenCall&)> lower;
-  Effect effect = Effect::Computes;
+  Aliasing aliasing = Aliasing::Computes;
   /// For a view: its first argument once the result numbered `index` has become `updated`. If null,
   /// the elements are scattered back one by one.
   Var (*write_back)(const AtenCall& call, size_t index, Var updated) = nullptr;
+  /// Whether this call gives views, where only some do.
+  bool (*is_view)(const AtenCall& call) = nullptr;
 };
 
 /// An op as a program names it.
@@ -56,6 +60,9 @@ struct AtenTarget {
   /// Whether it is the copying form of a view, as `view_copy` is.
   bool is_copy = false;
 };
+
+/// `x` as an integer of `dtype` would hold it. Overflow of 32 bits and more is not modelled.
+Var wrapped(Var x, DType dtype);
 
 /// Finds an op by its name without the overload: "aten::add_", "torchao::dequantize_affine".
 AtenTarget find_aten_op(std::string_view name);

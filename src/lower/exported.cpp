@@ -1,9 +1,14 @@
 #include "lower/exported.h"
 
 #include <algorithm>
+#include <map>
+#include <numeric>
 #include <set>
 
+#include "ir/layout.h"
 #include "lower/graph.h"
+#include "lower/host_tensor.h"
+#include "lower/shared_memory.h"
 #include "rewrite/rewriter.h"
 #include "support/text.h"
 
@@ -27,26 +32,41 @@ HostValue fixed_value(const Arg& given) {
           .integer = given.integer};
 }
 
+/// ExecuTorch copies an input's bytes as they lie, and an app passes what its example was.
+std::vector<uint8_t> dim_order_of(const torch::ValueInfo& info) {
+  std::vector<uint8_t> order(info.type.shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  if ((order.size() != 4 && order.size() != 5) || !is_static(info.example_shape) ||
+      is_row_major(info)) {
+    return order;
+  }
+  std::vector<uint8_t> channels_last = order;
+  std::rotate(channels_last.begin() + 1, channels_last.begin() + 2, channels_last.end());
+  const std::vector<int64_t> strides = strides_in_order(info.example_shape, channels_last);
+  const bool matches = std::ranges::all_of(order, [&](uint8_t axis) {
+    return info.example_shape[axis] == 1 || info.strides[axis] == strides[axis];
+  });
+  return matches ? channels_last : order;
+}
+
 class ProgramLowering {
  public:
-  /// `written` are the inputs, by index, that the program is known to write to.
-  ProgramLowering(const torch::ExportedProgram& program, Opset opset, std::set<size_t> written)
+  /// `changing` are the inputs, by index, that this program or another is known to write to.
+  ProgramLowering(const torch::ExportedProgram& program, Opset opset, std::set<size_t> changing)
       : program_(program),
-        written_(std::move(written)),
+        log_{SizeNames(program)},
+        changing_(std::move(changing)),
         result_{.function = {.opset_name = std::string(name_of(opset))},
                 .containers = program.containers},
         builder_(result_.function) {}
 
   /// Returns the inputs that the program writes to.
   std::set<size_t> run() {
-    for (size_t i = 0; i < program_.inputs.size(); ++i) {
-      inputs_.push_back(bind_input(i));
-    }
-    LoweringLog log;
-    outputs_ = lower_graph(builder_, program_.graph, inputs_, log);
-    require(log.failures.empty(), "{} cannot be lowered:\n  {}",
-            counted(std::ssize(log.failures), "op"), join(log.failures, "\n  "));
-    result_.nodes = std::move(log.nodes);
+    bind_inputs();
+    outputs_ = lower_graph(builder_, program_.graph, inputs_, log_);
+    require(log_.failures.empty(), "{} cannot be lowered:\n  {}",
+            counted(std::ssize(log_.failures), "op"), join(log_.failures, "\n  "));
+    result_.nodes = std::move(log_.nodes);
     apply_declared_updates();
     std::set<size_t> written;
     for (size_t i = 0; i < inputs_.size(); ++i) {
@@ -64,15 +84,16 @@ class ProgramLowering {
         add_output(program_.graph.outputs[i], outputs_[i].current());
       }
     }
-    size_t given = 0;
-    size_t kept = 0;
-    for (size_t i = 0; i < inputs_.size(); ++i) {
-      Port* port = program_.inputs[i].data ? nullptr : &result_.inputs[given++];
-      if (written_.contains(i)) {
-        port = port != nullptr ? port : &result_.buffers[kept++];
-        port->output = returned(inputs_[i].current(), port->name + "_updated");
+    for (const Port& port : result_.inputs) {
+      for (const torch::SizeFormula& formula : port.formulas) {
+        for (const std::string& symbol : formula.symbols()) {
+          result_.symbols[symbol] = log_.sizes.range_of(symbol);
+        }
       }
     }
+    result_.conditions = program_.conditions;
+    add_updates(result_.inputs, given_);
+    add_updates(result_.buffers, kept_);
     result_.function.body.ops = builder_.take_ops();
     remove_dead_ops(result_.function);
     number_ops(result_.function);
@@ -80,64 +101,127 @@ class ProgramLowering {
   }
 
  private:
-  Port port_for(const std::string& value, const std::string& name) const {
+  void add_updates(std::vector<Port>& ports, const std::vector<Bound>& values) {
+    for (size_t i = 0; i < ports.size(); ++i) {
+      if (values[i].alias && values[i].alias->is_written()) {
+        ports[i].output = returned(values[i].current(), ports[i].name + "_updated");
+      }
+    }
+  }
+
+  Port port_for(const std::string& value, const std::string& name) {
     require(program_.graph.values.contains(value), "the type of `{}` is not recorded", value);
     const torch::ValueInfo& info = program_.graph.values.at(value);
-    Port port{.name = name,
-              .host = {.kind = HostValue::Kind::Tensor},
-              .example_shape = info.example_shape};
-    HostTensor& tensor = port.host.tensor;
-    tensor.scalar_type = scalar_type_of(info.type.dtype);
+    Port port{.name = name, .example_shape = info.example_shape, .formulas = info.formulas};
+    const std::vector<NamedSize> sizes = log_.sizes.of(info);
+    Shape largest;
     for (int axis = 0; axis < info.type.rank(); ++axis) {
       const int64_t size = info.type.shape[axis];
-      const auto range = program_.ranges.find(info.formulas[axis]);
-      port.ranges.push_back(range == program_.ranges.end()
-                                ? SizeRange{std::max<int64_t>(size, 0), size}
-                                : range->second);
-      // PyTorch sometimes writes "no bound" as nearly the largest integer.
-      port.ranges.back().upper =
-          port.ranges.back().upper > INT32_MAX ? size : port.ranges.back().upper;
-      tensor.shape.push_back(port.ranges.back().upper);
-      tensor.dim_order.push_back(static_cast<uint8_t>(axis));
+      port.ranges.push_back(size == kUnknown ? sizes[axis].range : SizeRange{size, size});
+      largest.push_back(port.ranges.back().upper);
     }
+    port.host = unplanned_tensor({info.type.dtype, largest});
     if (!info.type.is_static()) {
-      tensor.dynamism = HostTensor::Dynamism::Bounded;
+      port.host.tensor.dynamism = HostTensor::Dynamism::Bounded;
     }
     return port;
   }
 
-  Bound bind_input(size_t index) {
+  void bind_inputs() {
+    std::map<size_t, Bound> views;
+    for (const SharedMemory& memory : find_shared_memory(program_)) {
+      if (std::ranges::any_of(memory.members, [&](size_t i) { return changing_.contains(i); })) {
+        bind_shared(memory, views);
+      }
+    }
+    for (size_t i = 0; i < program_.inputs.size(); ++i) {
+      if (views.contains(i)) {
+        inputs_.push_back(views.at(i));
+      } else if (program_.inputs[i].data) {
+        inputs_.push_back(bind_attribute(i));
+      } else {
+        inputs_.push_back(given_.emplace_back(bind_given(i)));
+      }
+    }
+  }
+
+  /// Makes one buffer of `memory`, and each attribute in it a view of that.
+  void bind_shared(const SharedMemory& memory, std::map<size_t, Bound>& views) {
+    torch::ExportedProgram::Input root = program_.inputs[memory.whole.value_or(memory.members[0])];
+    root.data =
+        memory.initial(program_).reshaped(memory.whole ? root.data->shape() : Shape{memory.length});
+    const Bound whole = bind_buffer(root);
+    const AtenOp& strided = *find_aten_op("aten::as_strided").op;
+    const auto listed = [](const Ints& values) {
+      std::vector<Arg> items;
+      std::ranges::transform(values, std::back_inserter(items), Arg::of_int);
+      return Arg::of_list(std::move(items));
+    };
+    for (const size_t i : memory.members) {
+      const torch::ExportedProgram::Input& member = program_.inputs[i];
+      AtenCall call(builder_);
+      call.arguments = {{"self", whole.current()},
+                        {"size", listed(member.data->shape())},
+                        {"stride", listed(member.storage->strides)},
+                        {"storage_offset", Arg::of_int(member.storage->offset - memory.offset)}};
+      call.results = {member.data->type()};
+      const Var value = lower_call(strided, call).at(0);
+      views[i] = i == memory.whole
+                     ? whole
+                     : Bound{Arg::of_tensor(value, member.data->dtype()),
+                             std::make_shared<Alias>(value, whole.alias, strided, call, 0)};
+    }
+  }
+
+  Bound bind_attribute(size_t index) {
     const torch::Argument& argument = program_.graph.inputs[index];
     const torch::ExportedProgram::Input& input = program_.inputs[index];
-    builder_.set_origin({input.attribute.empty() ? argument.text : input.attribute});
+    require(argument.kind == Kind::Name, "`{}` has no name in the graph", input.attribute);
+    if (!changing_.contains(index)) {
+      builder_.set_origin({input.attribute});
+      return Bound::tensor(builder_.constant(*input.data), input.data->dtype());
+    }
+    const auto info = program_.graph.values.find(argument.text);
+    require(info != program_.graph.values.end() && input.data->type() == info->second.type,
+            "the data of `{}` is not of its declared type", input.attribute);
+    return bind_buffer(input);
+  }
+
+  Bound bind_buffer(const torch::ExportedProgram::Input& attribute) {
+    const Type type = attribute.data->type();
+    Port& port = result_.buffers.emplace_back(Port{.name = attribute.attribute,
+                                                   .host = unplanned_tensor(type),
+                                                   .initial = attribute.data,
+                                                   .example_shape = type.shape,
+                                                   .identity = buffer_identity(attribute)});
+    return kept_.emplace_back(Bound::tensor(new_input(port, type), type.dtype));
+  }
+
+  Bound bind_given(size_t index) {
+    const torch::Argument& argument = program_.graph.inputs[index];
     if (argument.kind != Kind::Name) {
-      require(!input.data, "`{}` has no name in the graph", input.attribute);
-      const torch::Graph echo{.outputs = {argument}};
-      LoweringLog unused;
-      const Bound fixed = lower_graph(builder_, echo, {}, unused)[0];
+      const torch::FxGraph echo{.outputs = {argument}};
+
+      const Bound fixed = lower_graph(builder_, echo, {}, log_)[0];
       result_.inputs.push_back(
           {.name = fmt::format("input_{}", result_.inputs.size()), .host = fixed_value(fixed.arg)});
       return fixed;
     }
-    if (input.data && !written_.contains(index)) {
-      return Bound::tensor(builder_.constant(*input.data), input.data->dtype());
-    }
-    Port port = port_for(argument.text, input.data ? input.attribute : argument.text);
+    Port& port = result_.inputs.emplace_back(port_for(argument.text, argument.text));
     const torch::ValueInfo& info = program_.graph.values.at(argument.text);
     require(info.is_tensor, "the input `{}` is a number that varies; pass it as a tensor",
             port.name);
-    require(!input.data || input.data->type() == info.type,
-            "the data of `{}` is not of its declared type", port.name);
-    port.initial = input.data;
-    const Var value =
-        element_count(info.type.shape) == 0
-            ? builder_.constant(Tensor::zeros(computing_dtype(info.type.dtype), info.type.shape))
-            : new_input(port, info.type);
-    (input.data ? result_.buffers : result_.inputs).push_back(std::move(port));
-    return Bound::tensor(value, info.type.dtype);
+    port.host.tensor.dim_order = dim_order_of(info);
+    const Var input = new_input(port, info.type);
+    builder_.name_sizes(input, log_.sizes.of(info));
+    return Bound::tensor(input, info.type.dtype);
   }
 
   Var new_input(Port& port, const Type& type) {
+    builder_.set_origin({port.name});
+    if (element_count(type.shape) == 0) {
+      return builder_.constant(Tensor::zeros(computing_dtype(type.dtype), type.shape));
+    }
     port.input = static_cast<int>(result_.function.inputs.size());
     return builder_.input(port.name, {computing_dtype(type.dtype), type.shape});
   }
@@ -177,24 +261,44 @@ class ProgramLowering {
   }
 
   const torch::ExportedProgram& program_;
-  std::set<size_t> written_;
+  LoweringLog log_;
+  std::set<size_t> changing_;
   LoweredProgram result_;
   Builder builder_;
+  /// In step with the program's inputs, with the result's, and with its buffers.
   std::vector<Bound> inputs_;
+  std::vector<Bound> given_;
+  std::vector<Bound> kept_;
   std::vector<Bound> outputs_;
 };
 
 }  // namespace
 
-LoweredProgram lower_program(const torch::ExportedProgram& program, Opset opset) {
+std::string buffer_identity(const torch::ExportedProgram::Input& attribute) {
+  const std::string type = to_string(attribute.data.value().type());
+  const auto& storage = attribute.storage;
+  return storage && storage->is_address ? fmt::format("{} at {}+{} by {}", type, storage->name,
+                                                      storage->offset, to_string(storage->strides))
+                                        : fmt::format("{} {}", type, attribute.attribute);
+}
+
+LoweredProgram lower_program(const torch::ExportedProgram& program, Opset opset,
+                             const std::set<std::string>& written_elsewhere) {
+  std::set<size_t> changing;
+  for (size_t i = 0; i < program.inputs.size() && !written_elsewhere.empty(); ++i) {
+    if (program.inputs[i].data && written_elsewhere.contains(buffer_identity(program.inputs[i]))) {
+      changing.insert(i);
+    }
+  }
   // Which attributes are constants shows only once every view has been followed, so a program that
   // writes to any is lowered a second time.
-  ProgramLowering first(program, opset, {});
-  std::set<size_t> written = first.run();
+  ProgramLowering first(program, opset, changing);
+  const std::set<size_t> written = first.run();
   if (written.empty()) {
     return first.finish();
   }
-  ProgramLowering second(program, opset, std::move(written));
+  changing.insert(written.begin(), written.end());
+  ProgramLowering second(program, opset, std::move(changing));
   second.run();
   return second.finish();
 }

@@ -3,15 +3,33 @@
 #include <algorithm>
 
 #include "lower/higher_order.h"
+#include "support/interruption.h"
+#include "support/text.h"
 
 namespace aneroid::lower {
 namespace {
 
 using Kind = torch::Argument::Kind;
 
+/// The argument of `node` whose memory result `index` may share, or null.
+const torch::Argument* viewed_argument(const torch::Node& node, const AtenTarget& target,
+                                       const AtenCall& call, size_t index) {
+  const AtenOp& op = *target.op;
+  if (node.inputs.empty() || target.is_copy || call.flag("copy") ||
+      (op.is_view != nullptr && !op.is_view(call))) {
+    return nullptr;
+  }
+  for (const auto& [name, given] : node.inputs) {
+    if (op.aliasing == Aliasing::ViewsListed && name == "tensors" && index < given.items.size()) {
+      return &given.items[index];
+    }
+  }
+  return node.inputs[0].second.kind == Kind::Name ? &node.inputs[0].second : nullptr;
+}
+
 class GraphLowering {
  public:
-  GraphLowering(Builder& builder, const torch::Graph& graph, LoweringLog& log)
+  GraphLowering(Builder& builder, const torch::FxGraph& graph, LoweringLog& log)
       : builder_(builder), graph_(graph), log_(log) {}
 
   std::vector<Bound> run(const std::vector<Bound>& inputs) {
@@ -19,9 +37,12 @@ class GraphLowering {
             graph_.inputs.size(), inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) {
       bind(graph_.inputs[i], inputs[i]);
+      is_in_bfloat16_ = is_in_bfloat16_ || inputs[i].arg.dtype == DType::BF16;
     }
     for (const torch::Node& node : graph_.nodes) {
-      builder_.set_origin({node.outputs.empty() ? "" : node.outputs[0].text, -1, node.source});
+      Interruptible::poll();
+      builder_.set_origin(
+          {node.outputs.empty() ? "" : node.outputs[0].text, -1, node.source, node.module});
       try {
         finish(node, node.op.starts_with("higher_order::") ? lower_wrapper(node) : lower_op(node));
       } catch (const Error& error) {
@@ -90,6 +111,7 @@ class GraphLowering {
 
   AtenCall call_of(const torch::Node& node) const {
     AtenCall call(builder_);
+    call.rounds_to_bfloat16 = !is_in_bfloat16_;
     for (const auto& [name, given] : node.inputs) {
       call.arguments.emplace_back(name, resolved(given).current());
     }
@@ -122,9 +144,11 @@ class GraphLowering {
       const torch::ValueInfo& result = info(node.outputs[i]);
       results.push_back(result.is_tensor ? Bound::tensor(values[i], result.type.dtype)
                                          : Bound{Arg::of_scalar(values[i])});
-      if (first.alias && result.is_tensor && !target.is_copy && !call.flag("copy") &&
-          gives_view(target.op->effect, info(node.inputs[0].second), result)) {
-        results.back().alias = std::make_shared<Alias>(values[i], first.alias, *target.op, call, i);
+      builder_.name_sizes(values[i], log_.sizes.of(result));
+      const torch::Argument* viewed = viewed_argument(node, target, call, i);
+      const std::shared_ptr<Alias> base = viewed != nullptr ? resolved(*viewed).alias : nullptr;
+      if (base && result.is_tensor && gives_view(target.op->aliasing, info(*viewed), result)) {
+        results.back().alias = std::make_shared<Alias>(values[i], base, *target.op, call, i);
       }
     }
     return results;
@@ -145,7 +169,7 @@ class GraphLowering {
   void give_up(const torch::Node& node, std::string_view cause) {
     const std::string place =
         node.source ? fmt::format(" at {}:{}", node.source->file, node.source->line) : "";
-    const std::string line = fmt::format("{}{}: {}", node.op, place, cause);
+    const std::string line = printable(fmt::format("{}{}: {}", node.op, place, cause));
     if (std::ranges::count(log_.failures, line) == 0) {
       log_.failures.push_back(line);
     }
@@ -161,9 +185,10 @@ class GraphLowering {
   }
 
   Builder& builder_;
-  const torch::Graph& graph_;
+  const torch::FxGraph& graph_;
   LoweringLog& log_;
   std::map<std::string, Bound> names_;
+  bool is_in_bfloat16_ = false;
 };
 
 }  // namespace
@@ -173,7 +198,7 @@ Arg Bound::current() const {
   return alias ? Arg::of_tensor(alias->read(), arg.dtype) : arg;
 }
 
-std::vector<Bound> lower_graph(Builder& builder, const torch::Graph& graph,
+std::vector<Bound> lower_graph(Builder& builder, const torch::FxGraph& graph,
                                const std::vector<Bound>& inputs, LoweringLog& log) {
   return GraphLowering(builder, graph, log).run(inputs);
 }

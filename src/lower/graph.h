@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "lower/aliasing.h"
+#include "lower/size_names.h"
 
 namespace aneroid::lower {
 
@@ -26,6 +27,7 @@ struct Bound {
 
 /// What lowering a program has learned, over all its nested graphs.
 struct LoweringLog {
+  SizeNames sizes;
   /// A line for each node that cannot be lowered.
   std::vector<std::string> failures;
   /// The value of each node of the outermost graph, in order.
@@ -34,7 +36,7 @@ struct LoweringLog {
 
 /// Lowers the nodes of `graph` on `inputs`, and returns its outputs. A node that fails is logged,
 /// and a placeholder stands for its result, so that one pass finds every such node.
-std::vector<Bound> lower_graph(Builder& builder, const torch::Graph& graph,
+std::vector<Bound> lower_graph(Builder& builder, const torch::FxGraph& graph,
                                const std::vector<Bound>& inputs, LoweringLog& log);
 
 }  // namespace aneroid::lower

@@ -7,7 +7,7 @@ constexpr int64_t kMaxSteps = 1024;
 
 using Values = std::vector<Bound>;
 
-Values operator+(Values a, const Values& b) {
+Values followed_by(Values a, const Values& b) {
   a.insert(a.end(), b.begin(), b.end());
   return a;
 }
@@ -19,7 +19,7 @@ Var tensor_of(const WrapperCall& call, const Bound& value) {
 Values trailing_operands(const WrapperCall& call, size_t skipped = 0) {
   Values all;
   for (size_t i = call.first_operand + skipped; i < call.operands.size(); ++i) {
-    all = all + call.operands[i];
+    all = followed_by(std::move(all), call.operands[i]);
   }
   return all;
 }
@@ -54,7 +54,7 @@ Values unrolled(const WrapperCall& call, Values carried, const Values& rows, con
     for (const Bound& row : rows) {
       inputs.push_back(Bound::tensor(select(tensor_of(call, row), 0, step), row.arg.dtype));
     }
-    results = lower_graph(call.builder, *call.graphs[0], inputs + fixed, call.log);
+    results = lower_graph(call.builder, *call.graphs[0], followed_by(inputs, fixed), call.log);
     require(results.size() >= carried.size(), "its graph has too few results");
     carried.assign(results.begin(), results.begin() + std::ssize(carried));
     columns.resize(results.size());

@@ -9,7 +9,7 @@ struct WrapperCall {
   Builder& builder;
   LoweringLog& log;
   std::string op;
-  std::vector<const torch::Graph*> graphs;
+  std::vector<const torch::FxGraph*> graphs;
   /// Its other arguments in order, each as a list.
   std::vector<std::vector<Bound>> operands;
   /// The first of those that comes after the graphs.

@@ -9,8 +9,6 @@
 namespace aneroid::lower {
 namespace {
 
-using Kind = HostValue::Kind;
-
 /// How many arguments come before the out-arguments. The last one repeats those, or is the result.
 size_t count_of_inputs(const Instruction& instruction, const std::vector<HostValue>& values) {
   const std::vector<int>& all = instruction.arguments;
@@ -20,11 +18,11 @@ size_t count_of_inputs(const Instruction& instruction, const std::vector<HostVal
     return before_result - 1;
   }
   const HostValue& result = values[all.back()];
-  if (before_result > 1 && result.kind == Kind::TensorList &&
-      values[all[before_result - 1]].kind == Kind::TensorList) {
+  if (before_result > 1 && result.kind == HostValue::Kind::TensorList &&
+      values[all[before_result - 1]].kind == HostValue::Kind::TensorList) {
     return before_result - 1;
   }
-  return result.kind == Kind::TensorList && result.items.size() <= before_result
+  return result.kind == HostValue::Kind::TensorList && result.items.size() <= before_result
              ? before_result - result.items.size()
              : before_result;
 }
@@ -47,7 +45,7 @@ class KernelLowering {
     for (const int index : kernel_.outputs) {
       call.results.push_back(result_type(values_[index]));
     }
-    call.keeps_width = op->effect != Effect::Computes && call.results.size() == 1 &&
+    call.keeps_width = op->aliasing != Aliasing::Computes && call.results.size() == 1 &&
                        !instruction.kernel.starts_with("quantized");
     for (const Var result : lower_call(*op, call)) {
       kernel_.function.body.outputs.push_back(result.id());
@@ -65,8 +63,9 @@ class KernelLowering {
       return {value.tensor.dtype(),
               is_static ? value.tensor.shape : Shape(value.tensor.shape.size(), kUnknown)};
     }
-    return {value.kind == Kind::Int ? DType::I64
-                                    : (value.kind == Kind::Bool ? DType::Bool : DType::F64)};
+    return {value.kind == HostValue::Kind::Int
+                ? DType::I64
+                : (value.kind == HostValue::Kind::Bool ? DType::Bool : DType::F64)};
   }
 
   Arg tensor_argument(int index) {
@@ -92,26 +91,28 @@ class KernelLowering {
     const HostValue& value = values_[index];
     std::vector<Arg> items;
     switch (value.kind) {
-      case Kind::None:
+      case HostValue::Kind::None:
         return {};
-      case Kind::Int:
+      case HostValue::Kind::Int:
         return Arg::of_int(value.integer);
-      case Kind::Bool:
+      case HostValue::Kind::Bool:
         return Arg::of_bool(value.integer != 0);
-      case Kind::Double:
+      case HostValue::Kind::Double:
         return Arg::of_real(value.reals.at(0));
-      case Kind::String:
+      case HostValue::Kind::String:
         return Arg::of_text(value.text);
-      case Kind::Tensor:
+      case HostValue::Kind::Tensor:
         return tensor_argument(static_cast<int>(index));
-      case Kind::DoubleList:
+      case HostValue::Kind::DoubleList:
         std::ranges::transform(value.reals, std::back_inserter(items), Arg::of_real);
         break;
       default:
         for (const int64_t item : value.items) {
-          require(value.kind == Kind::BoolList || item < 0 || !values_[item].refers_to_values(),
+          require(value.kind == HostValue::Kind::BoolList || item < 0 ||
+                      !values_[item].refers_to_values(),
                   "a list holds a list");
-          items.push_back(value.kind == Kind::BoolList ? Arg::of_bool(item != 0) : argument(item));
+          items.push_back(value.kind == HostValue::Kind::BoolList ? Arg::of_bool(item != 0)
+                                                                  : argument(item));
         }
     }
     return Arg::of_list(std::move(items));
@@ -138,7 +139,7 @@ std::vector<int> kernel_outputs(const Instruction& instruction,
     return {};
   }
   const HostValue& result = values[instruction.arguments.back()];
-  if (result.kind != Kind::TensorList) {
+  if (result.kind != HostValue::Kind::TensorList) {
     return {instruction.arguments.back()};
   }
   std::vector<int> members(result.items.begin(), result.items.end());

@@ -9,15 +9,14 @@
 namespace aneroid::ops {
 namespace {
 
-/// The remainder with the sign of the divisor, as in NumPy.
-double floor_mod(double a, double b) {
-  const double rest = std::fmod(a, b);
-  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+/// With the sign of the dividend, as in C. coremltools folds constants as NumPy does, but devices
+/// are reported to do this (apple/coremltools#2778, kasper0406/stablehlo-coreml#70).
+double truncated_mod(double a, double b) {
+  return std::fmod(a, b);
 }
 
-int64_t floor_mod(int64_t a, int64_t b) {
-  const int64_t rest = b == 0 || b == -1 ? 0 : a % b;
-  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+int64_t truncated_mod(int64_t a, int64_t b) {
+  return b == 0 || b == -1 ? 0 : a % b;
 }
 
 double floor_div(double a, double b) {
@@ -25,7 +24,7 @@ double floor_div(double a, double b) {
 }
 
 int64_t floor_div(int64_t a, int64_t b) {
-  const bool rounded_up = floor_mod(a, b) != 0 && (a < 0) != (b < 0);
+  const bool rounded_up = truncated_mod(a, b) != 0 && (a < 0) != (b < 0);
   return divide(a, b) - (rounded_up ? 1 : 0);
 }
 
@@ -63,7 +62,7 @@ const std::vector<Binary> binaries = {
     {"floor_div", floor_div, floor_div},
     {"maximum", larger<double>, larger<int64_t>},
     {"minimum", smaller<double>, smaller<int64_t>},
-    {"mod", floor_mod, floor_mod},
+    {"mod", truncated_mod, truncated_mod},
     {"mul", multiply, multiply},
     {"pow", power, power},
     {"real_div", divide, divide},
@@ -129,12 +128,14 @@ Results evaluate_select(const OpCall& call) {
 }  // namespace
 
 Family binary_ops() {
-  Family family = {
-      {"select", Opset::Ios15, "cond a b", infer_select, evaluate_select, nullptr, true}};
+  Family family = {{"select", Opset::Ios15, "cond a b", infer_select, evaluate_select}};
   for (const Binary& op : binaries) {
     family.push_back({op.name, Opset::Ios15, "x y", infer_binary, evaluate_binary});
   }
-  return family;
+  return marked(std::move(family), {{kElementwise},
+                                    {kMovesData, "select"},
+                                    {kRounds, "mod floor_div"},
+                                    {kMagnifies, "pow real_div sub"}});
 }
 
 }  // namespace aneroid::ops

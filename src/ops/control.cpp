@@ -198,8 +198,8 @@ Results evaluate_classify(const OpCall& call) {
 }  // namespace
 
 Family control_ops() {
-  return moving_data({
-      {"classify", Opset::Ios15, "probabilities classes", infer_classify, evaluate_classify},
+  Family family = {
+      {"classify", Opset::Ios15, "probabilities classes!", infer_classify, evaluate_classify},
       {"cond", Opset::Ios15, "pred", infer_cond, nullptr},
       {"coreml_update_state", Opset::Ios18, "state value", infer_update_state, nullptr},
       {"list_gather", Opset::Ios15, "ls indices", infer_list_gather, evaluate_list_gather},
@@ -207,12 +207,15 @@ Family control_ops() {
       {"list_read", Opset::Ios15, "ls index", infer_list_read, evaluate_list_read},
       {"list_scatter", Opset::Ios15, "ls indices value", infer_list_scatter, evaluate_list_scatter},
       {"list_write", Opset::Ios15, "ls index value", infer_list_write, evaluate_list_write},
-      {"make_list", Opset::Ios15, "init_length? dynamic_length? elem_shape*? dtype?",
+      {"make_list", Opset::Ios15, "init_length? dynamic_length?!=true elem_shape*? dtype?!='fp32'",
        infer_make_list, evaluate_make_list},
       {"read_state", Opset::Ios18, "input", infer_read_state, nullptr},
       {"while_loop", Opset::Ios15, "loop_vars*", infer_nothing, nullptr},
       {"write_state", Opset::Ios18, "input data", infer_write_state, nullptr},
-  });
+  };
+  return marked(std::move(family), {{kMovesData},
+                                    {kReadsState, "read_state"},
+                                    {kWritesState, "write_state coreml_update_state"}});
 }
 
 }  // namespace aneroid::ops

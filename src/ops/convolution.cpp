@@ -259,23 +259,30 @@ std::vector<Window> windows_of(const OpCall& call) {
 }
 
 Family convolution_ops() {
-  constexpr std::string_view kPool = "x kernel_sizes strides? pad_type pad? ceil_mode?";
-  return {
+  constexpr std::string_view kPool =
+      "x kernel_sizes! strides?!=[1] pad_type! pad?!=[0,0] ceil_mode?!=false";
+  Family family = {
       {"avg_pool", Opset::Ios15,
-       "x kernel_sizes strides? pad_type pad? ceil_mode? exclude_padding_from_average?", infer_pool,
-       evaluate_pool, pool_work},
-      {"conv", Opset::Ios15, "x weight bias? strides? pad_type? pad? dilations? groups?",
+       "x kernel_sizes! strides?!=[1] pad_type! pad?!=[0,0] ceil_mode?!=false "
+       "exclude_padding_from_average?!=false",
+       infer_pool, evaluate_pool, pool_work},
+      {"conv", Opset::Ios15,
+       "x weight bias?!17 strides?!=[1] pad_type?!='valid' pad?!=[0,0] dilations?!=[1] groups?!=1",
        infer_conv, evaluate_conv, conv_work},
       {"conv_quantized", Opset::Ios15,
-       "x weight bias? quantization_type nbits? quant_scale quant_bias strides? pad_type? pad? "
-       "dilations? groups?",
+       "x weight bias?! quantization_type! nbits?!=8 quant_scale! quant_bias! strides?! pad_type?! "
+       "pad?! dilations?! groups?!",
        infer_conv_quantized, evaluate_conv_quantized, conv_work},
       {"conv_transpose", Opset::Ios15,
-       "x weight bias? pad? output_shape? pad_type? strides? dilations? groups?", infer_conv,
-       evaluate_conv, conv_work},
+       "x weight!17 bias?!17 output_shape?! strides?!=[1] pad_type?!='valid' pad?!=[0,0] "
+       "dilations?!=[1] groups?!=1",
+       infer_conv, evaluate_conv, conv_work},
       {"l2_pool", Opset::Ios15, kPool, infer_pool, evaluate_pool, pool_work},
       {"max_pool", Opset::Ios15, kPool, infer_pool, evaluate_pool, pool_work},
   };
+  return marked(std::move(family), {{kContracts | kLayer, "conv conv_transpose"},
+                                    {kContracts, "conv_quantized"},
+                                    {kReduces, "avg_pool l2_pool max_pool"}});
 }
 
 }  // namespace aneroid::ops

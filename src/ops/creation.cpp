@@ -126,16 +126,17 @@ Results evaluate_non_zero(const OpCall& call) {
 }  // namespace
 
 Family creation_ops() {
-  return {
+  Family family = {
       {"const", Opset::Ios15, "val", infer_const, nullptr},
-      {"fill", Opset::Ios15, "shape value?", infer_fill, evaluate_fill, nullptr, true},
-      {"fill_like", Opset::Ios16, "ref_tensor value?", infer_fill, evaluate_fill, nullptr, true},
+      {"fill", Opset::Ios15, "shape value?!", infer_fill, evaluate_fill},
+      {"fill_like", Opset::Ios16, "ref_tensor value?!", infer_fill, evaluate_fill},
       {"non_zero", Opset::Ios15, "x", infer_non_zero, evaluate_non_zero},
-      {"one_hot", Opset::Ios15, "indices one_hot_vector_size axis? on_value? off_value?",
+      {"one_hot", Opset::Ios15, "indices one_hot_vector_size axis?!=-1 on_value?! off_value?!",
        infer_one_hot, evaluate_one_hot},
       {"range_1d", Opset::Ios15, "end start step", infer_range, evaluate_range},
       {"shape", Opset::Ios15, "x", infer_shape, evaluate_shape},
   };
+  return marked(std::move(family), {{kMovesData, "fill fill_like"}});
 }
 
 }  // namespace aneroid::ops

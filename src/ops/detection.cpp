@@ -90,7 +90,7 @@ std::vector<Candidate> survivors(const OpCall& call, const Reals& boxes,
   return kept;
 }
 
-void copy_row(const Reals& from, int64_t source, Reals& to, int64_t target) {
+void copy_box(const Reals& from, int64_t source, Reals& to, int64_t target) {
   const int64_t width = from.shape()[2];
   for (int64_t i = 0; i < width; ++i) {
     to[target * width + i] = from[source * width + i];
@@ -115,8 +115,8 @@ Results evaluate_suppression(const OpCall& call) {
     for (int64_t i = 0; i < limit; ++i) {
       indices[image * limit + i] = i < counts[image] ? kept[i].box % boxes.shape()[1] : -1;
       if (i < counts[image]) {
-        copy_row(boxes, kept[i].box, kept_boxes, image * limit + i);
-        copy_row(scores, kept[i].box, kept_scores, image * limit + i);
+        copy_box(boxes, kept[i].box, kept_boxes, image * limit + i);
+        copy_box(scores, kept[i].box, kept_scores, image * limit + i);
       }
     }
   }
@@ -130,7 +130,7 @@ Results evaluate_suppression(const OpCall& call) {
 
 Family detection_ops() {
   return {{"non_maximum_suppression", Opset::Ios15,
-           "boxes scores iou_threshold score_threshold? max_boxes per_class_suppression?",
+           "boxes scores iou_threshold! score_threshold?! max_boxes! per_class_suppression?!=false",
            infer_suppression, evaluate_suppression}};
 }
 

@@ -7,13 +7,13 @@ namespace aneroid::ops {
 
 using Family = std::vector<OpDef>;
 
-/// `family`, with each member marked as one that only moves data.
-inline Family moving_data(Family family) {
-  for (OpDef& def : family) {
-    def.moves_data = true;
-  }
-  return family;
-}
+/// Traits, and the names of the ops that have them, separated by spaces. No names means all.
+struct Mark {
+  Traits traits;
+  std::string_view names;
+};
+
+Family marked(Family family, std::initializer_list<Mark> marks);
 
 Family binary_ops();
 Family compression_ops();

@@ -209,12 +209,14 @@ Results evaluate_scatter(const OpCall& call) {
 
 template <typename Form>
 OpDef gather(std::string_view name, std::string_view parameters) {
-  return {name, Opset::Ios15, parameters, infer_gather<Form>, evaluate_gather<Form>, nullptr, true};
+  return {name,    Opset::Ios15,         parameters, infer_gather<Form>, evaluate_gather<Form>,
+          nullptr, kMovesData | kGathers};
 }
 
 template <typename Form>
 OpDef scatter(std::string_view name, std::string_view parameters) {
-  return {name, Opset::Ios15, parameters, infer_scatter<Form>, evaluate_scatter<Form>};
+  return {name,    Opset::Ios15, parameters, infer_scatter<Form>, evaluate_scatter<Form>,
+          nullptr, kScatters};
 }
 
 }  // namespace
@@ -228,14 +230,16 @@ int64_t checked_index(const OpCall& call, int64_t index, int64_t size) {
 }
 
 Family indexing_ops() {
-  constexpr std::string_view kScatter = "data indices updates axis? mode? validate_indices?@17";
+  constexpr std::string_view kScatter =
+      "data indices updates axis?!=0 mode?!='add' validate_indices?!=false@17";
   return {
-      gather<ByAxis>("gather", "x indices axis? batch_dims?@16 validate_indices?@17"),
-      gather<AlongAxis>("gather_along_axis", "x indices axis? validate_indices?@17"),
-      gather<ByCoordinates>("gather_nd", "x indices batch_dims?@16 validate_indices?@17"),
+      gather<ByAxis>("gather", "x indices axis?!=0 batch_dims?!=0@16 validate_indices?!=false@17"),
+      gather<AlongAxis>("gather_along_axis", "x indices axis?!=0 validate_indices?!=false@17"),
+      gather<ByCoordinates>("gather_nd", "x indices batch_dims?!=0@16 validate_indices?!=false@17"),
       scatter<ByAxis>("scatter", kScatter),
       scatter<AlongAxis>("scatter_along_axis", kScatter),
-      scatter<ByCoordinates>("scatter_nd", "data indices updates mode? validate_indices?@17"),
+      scatter<ByCoordinates>("scatter_nd",
+                             "data indices updates mode?!='add' validate_indices?!=false@17"),
   };
 }
 

@@ -220,13 +220,14 @@ Results evaluate_pad(const OpCall& call) {
 }  // namespace
 
 Family joining_ops() {
-  return moving_data({
-      {"concat", Opset::Ios15, "values* axis interleave?", infer_concat, evaluate_concat},
-      {"pad", Opset::Ios15, "x pad mode? constant_val?", infer_pad, evaluate_pad},
-      {"split", Opset::Ios15, "x num_splits? split_sizes? axis", infer_split, evaluate_split},
-      {"stack", Opset::Ios15, "values* axis", infer_stack, evaluate_stack},
+  Family family = {
+      {"concat", Opset::Ios15, "values* axis! interleave?!=false", infer_concat, evaluate_concat},
+      {"pad", Opset::Ios15, "x pad mode?!='constant' constant_val?!=0.", infer_pad, evaluate_pad},
+      {"split", Opset::Ios15, "x num_splits?! split_sizes?! axis!", infer_split, evaluate_split},
+      {"stack", Opset::Ios15, "values* axis!", infer_stack, evaluate_stack},
       {"tile", Opset::Ios15, "x reps", infer_tile, evaluate_tile},
-  });
+  };
+  return marked(std::move(family), {{kMovesData}, {kJoins, "concat stack"}, {kRearranges, "tile"}});
 }
 
 }  // namespace aneroid::ops

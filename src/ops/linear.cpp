@@ -229,14 +229,15 @@ Product product_of(const OpCall& call) {
 }
 
 Family linear_ops() {
-  return {
-      {"einsum", Opset::Ios15, "values* equation", infer_einsum, evaluate_einsum, einsum_work},
-      {"linear", Opset::Ios15, "x weight bias?", infer_linear, evaluate_linear, linear_work},
-      {"matmul", Opset::Ios15, "x y transpose_x? transpose_y?", infer_matmul, evaluate_matmul,
-       matmul_work},
+  Family family = {
+      {"einsum", Opset::Ios15, "values* equation!", infer_einsum, evaluate_einsum, einsum_work},
+      {"linear", Opset::Ios15, "x weight! bias?!", infer_linear, evaluate_linear, linear_work},
+      {"matmul", Opset::Ios15, "x y transpose_x?!=false transpose_y?!=false", infer_matmul,
+       evaluate_matmul, matmul_work},
       {"scaled_dot_product_attention", Opset::Ios18, "query key value attn_mask?", infer_attention,
        evaluate_attention, attention_work},
   };
+  return marked(std::move(family), {{kContracts}, {kLayer, "linear matmul"}});
 }
 
 }  // namespace aneroid::ops

@@ -177,18 +177,19 @@ Results evaluate_local_response_norm(const OpCall& call) {
 }  // namespace
 
 Family normalization_ops() {
-  return {
-      {"batch_norm", Opset::Ios15, "x mean variance gamma? beta? epsilon?", infer_per_channel,
-       evaluate_batch_norm},
-      {"instance_norm", Opset::Ios15, "x gamma? beta? epsilon?", infer_per_channel,
+  Family family = {
+      {"batch_norm", Opset::Ios15, "x mean! variance! gamma?! beta?! epsilon?!=1.e-5",
+       infer_per_channel, evaluate_batch_norm},
+      {"instance_norm", Opset::Ios15, "x gamma?! beta?! epsilon?!=1.e-5", infer_per_channel,
        evaluate_instance_norm},
-      {"l2_norm", Opset::Ios15, "x epsilon?", infer_l2_norm, evaluate_l2_norm},
-      {"layer_norm", Opset::Ios15, "x axes? gamma? beta? epsilon?", infer_layer_norm,
+      {"l2_norm", Opset::Ios15, "x epsilon?!=1.e-6", infer_l2_norm, evaluate_l2_norm},
+      {"layer_norm", Opset::Ios15, "x axes?! gamma?! beta?! epsilon?!=1.e-5", infer_layer_norm,
        evaluate_layer_norm},
-      {"local_response_norm", Opset::Ios15, "x size alpha? beta? k?", infer_local_response_norm,
-       evaluate_local_response_norm},
-      {"softmax", Opset::Ios15, "x axis?", infer_softmax, evaluate_softmax},
+      {"local_response_norm", Opset::Ios15, "x size! alpha?!=1.e-4 beta?!=0.75 k?!=1.",
+       infer_local_response_norm, evaluate_local_response_norm},
+      {"softmax", Opset::Ios15, "x axis?!=-1", infer_softmax, evaluate_softmax},
   };
+  return marked(std::move(family), {{kMagnifies, "layer_norm softmax"}, {kSquashes, "softmax"}});
 }
 
 }  // namespace aneroid::ops

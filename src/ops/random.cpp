@@ -117,13 +117,17 @@ Results evaluate_categorical(const OpCall& call) {
 }  // namespace
 
 Family random_ops() {
-  return {
-      {"random_bernoulli", Opset::Ios15, "shape prob? seed?", infer_random, evaluate_bernoulli},
-      {"random_categorical", Opset::Ios15, "x mode? size? seed?", infer_categorical,
-       evaluate_categorical},
-      {"random_normal", Opset::Ios15, "shape mean? stddev? seed?", infer_random, evaluate_normal},
-      {"random_uniform", Opset::Ios15, "shape low? high? seed?", infer_random, evaluate_uniform},
+  Family family = {
+      {"random_bernoulli", Opset::Ios15, "shape prob?!=0.5 seed?!=-1", infer_random,
+       evaluate_bernoulli},
+      {"random_categorical", Opset::Ios15, "x mode?!='logits' size?!=1 seed?!=-1",
+       infer_categorical, evaluate_categorical},
+      {"random_normal", Opset::Ios15, "shape mean?!=0. stddev?!=1. seed?!=-1", infer_random,
+       evaluate_normal},
+      {"random_uniform", Opset::Ios15, "shape low?!=0. high?!=1. seed?!=-1", infer_random,
+       evaluate_uniform},
   };
+  return marked(std::move(family), {{kRandom}});
 }
 
 }  // namespace aneroid::ops

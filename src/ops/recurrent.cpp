@@ -210,16 +210,17 @@ double recurrent_work(const OpCall& call) {
 Family recurrent_ops() {
   return {
       {"gru", Opset::Ios15,
-       "x initial_h weight_ih weight_hh bias? direction? output_sequence? recurrent_activation? "
-       "activation? reset_after?@18 input_bias?@18",
+       "x initial_h weight_ih! weight_hh! bias?! direction?!='forward' output_sequence?!=false "
+       "recurrent_activation?!='sigmoid' activation?!='tanh' reset_after?!@18 input_bias?!@18",
        infer_recurrent, evaluate_recurrent, recurrent_work},
       {"lstm", Opset::Ios15,
-       "x initial_h initial_c weight_ih weight_hh bias? peephole? weight_ih_back? weight_hh_back? "
-       "bias_back? peephole_back? direction? output_sequence? recurrent_activation? "
-       "cell_activation? activation? clip?",
+       "x initial_h initial_c weight_ih! weight_hh! bias?! peephole?! weight_ih_back?! "
+       "weight_hh_back?! bias_back?! peephole_back?! direction?!='forward' output_sequence?!=false "
+       "recurrent_activation?!='sigmoid' cell_activation?!='tanh' activation?!='tanh' clip?!",
        infer_recurrent, evaluate_recurrent, recurrent_work},
       {"rnn", Opset::Ios15,
-       "x initial_h weight_ih weight_hh bias? direction? output_sequence? activation?",
+       "x initial_h weight_ih! weight_hh! bias?! direction?!='forward' output_sequence?!=false "
+       "activation?!='tanh'",
        infer_recurrent, evaluate_recurrent, recurrent_work},
   };
 }

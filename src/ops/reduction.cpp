@@ -120,7 +120,7 @@ double input_work(const OpCall& call) {
   return volume(call.type("x").shape);
 }
 
-int axis_of(const OpCall& call, int64_t fallback) {
+int reduced_axis(const OpCall& call, int64_t fallback) {
   return checked_axis(call.integer("axis", fallback), static_cast<int>(call.shape("x").size()));
 }
 
@@ -129,8 +129,8 @@ int axis_of(const OpCall& call, int64_t fallback) {
 template <typename T>
 Ints sorted_places_as(const OpCall& call, const Shape& shape, bool ascending) {
   const Array<T> x(call.tensor("x"));
-  const Lines from(x.shape(), axis_of(call, -1));
-  const Lines to(shape, axis_of(call, -1));
+  const Lines from(x.shape(), reduced_axis(call, -1));
+  const Lines to(shape, reduced_axis(call, -1));
   Ints places(shape);
   std::vector<std::pair<T, int64_t>> line(from.length);
   const auto below = [](T a, T b) { return a < b || (std::isnan(b) && !std::isnan(a)); };
@@ -157,7 +157,7 @@ Ints sorted_places(const OpCall& call, const Shape& shape, bool ascending) {
 
 Types infer_extreme(const OpCall& call) {
   const Shape& shape = call.shape("x");
-  const int axis = axis_of(call, -1);
+  const int axis = reduced_axis(call, -1);
   require(shape[axis] != 0, "axis {} is empty", axis);
   return {Type{dtype_in(call, "output_dtype", "int32"),
                reduced_shape(call, axis_mask({axis}, static_cast<int>(shape.size())))}};
@@ -166,7 +166,7 @@ Types infer_extreme(const OpCall& call) {
 template <typename T>
 Results extreme_as(const OpCall& call) {
   const Array<T> x(call.tensor("x"));
-  const Lines lines(x.shape(), axis_of(call, -1));
+  const Lines lines(x.shape(), reduced_axis(call, -1));
   const bool wants_largest = call.op.type == "reduce_argmax";
   Ints places(call.results[0].shape);
   for (int64_t n = 0; n < lines.count(); ++n) {
@@ -187,7 +187,7 @@ Results evaluate_extreme(const OpCall& call) {
 }
 
 Types infer_argsort(const OpCall& call) {
-  axis_of(call, -1);
+  reduced_axis(call, -1);
   return {Type{DType::I32, call.shape("x")}};
 }
 
@@ -197,7 +197,7 @@ Results evaluate_argsort(const OpCall& call) {
 
 Types infer_topk(const OpCall& call) {
   Shape shape = call.shape("x");
-  int64_t& size = shape[axis_of(call, -1)];
+  int64_t& size = shape[reduced_axis(call, -1)];
   const int64_t k = call.has("k") && !call.is_known("k") ? kUnknown : bounded(call, "k", 0, 1);
   require(size == kUnknown || k <= size, "`k` is {}, but the axis has {} elements", k, size);
   size = k;
@@ -211,8 +211,8 @@ Types infer_topk(const OpCall& call) {
 template <typename T>
 Tensor take_places(const OpCall& call, const Ints& places) {
   const Array<T> x(call.tensor("x"));
-  const Lines from(x.shape(), axis_of(call, -1));
-  const Lines to(places.shape(), axis_of(call, -1));
+  const Lines from(x.shape(), reduced_axis(call, -1));
+  const Lines to(places.shape(), reduced_axis(call, -1));
   Array<T> y(places.shape());
   for (int64_t n = 0; n < to.count(); ++n) {
     for (int64_t i = 0; i < to.length; ++i) {
@@ -232,14 +232,14 @@ Results evaluate_topk(const OpCall& call) {
 }
 
 Types infer_cumsum(const OpCall& call) {
-  axis_of(call, 0);
+  reduced_axis(call, 0);
   return like_x(call);
 }
 
 template <typename T>
 Results cumsum_as(const OpCall& call) {
   const Array<T> x(call.tensor("x"));
-  const Lines lines(x.shape(), axis_of(call, 0));
+  const Lines lines(x.shape(), reduced_axis(call, 0));
   const bool exclusive = call.flag("exclusive");
   const bool reverse = call.flag("reverse");
   Array<T> y(x.shape());
@@ -273,21 +273,25 @@ std::vector<int64_t> marked_last(const std::vector<bool>& marked) {
 }
 
 Family reduction_ops() {
-  constexpr std::string_view kExtreme = "x axis? keep_dims? output_dtype?@17";
+  constexpr std::string_view kExtreme = "x axis?!=-1 keep_dims?!=false output_dtype?!='int32'@17";
   Family family = {
-      {"argsort", Opset::Ios15, "x axis? ascending?", infer_argsort, evaluate_argsort},
-      {"cumsum", Opset::Ios15, "x axis? exclusive? reverse?", infer_cumsum, evaluate_cumsum},
+      {"argsort", Opset::Ios15, "x axis?!=-1 ascending?!=false", infer_argsort, evaluate_argsort},
+      {"cumsum", Opset::Ios15, "x axis?!=0 exclusive?!=false reverse?!=false", infer_cumsum,
+       evaluate_cumsum},
       {"reduce_argmax", Opset::Ios15, kExtreme, infer_extreme, evaluate_extreme, input_work},
       {"reduce_argmin", Opset::Ios15, kExtreme, infer_extreme, evaluate_extreme, input_work},
       {"topk", Opset::Ios15,
-       "x k? axis? ascending? sort?@16 return_indices?@16 output_indices_dtype?@17", infer_topk,
-       evaluate_topk, input_work, true},
+       "x k?!=1 axis?!=-1 ascending?!=false sort?!=true@16 return_indices?!=true@16 "
+       "output_indices_dtype?!='int32'@17",
+       infer_topk, evaluate_topk, input_work},
   };
   for (const Reduction& op : reductions) {
-    family.push_back(
-        {op.name, Opset::Ios15, "x axes? keep_dims?", infer_reduce, evaluate_reduce, input_work});
+    family.push_back({op.name, Opset::Ios15, "x axes?! keep_dims?!=false", infer_reduce,
+                      evaluate_reduce, input_work, kReduces});
   }
-  return family;
+  return marked(std::move(family), {{kMovesData, "topk"},
+                                    {kReduces, "reduce_argmax reduce_argmin"},
+                                    {kMagnifies, "cumsum reduce_mean reduce_prod reduce_sum"}});
 }
 
 }  // namespace aneroid::ops

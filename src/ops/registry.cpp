@@ -22,13 +22,29 @@ std::vector<OpDef> collect_ops() {
   return all;
 }
 
+/// What follows `mark` in `word`, up to the next mark; nothing if it has no such mark.
+std::optional<std::string_view> after_mark(std::string_view word, char mark) {
+  const size_t at = word.find(mark);
+  if (at == std::string_view::npos) {
+    return std::nullopt;
+  }
+  const std::string_view rest = word.substr(at + 1);
+  return rest.substr(0, rest.find_first_of("=@"));
+}
+
 Parameter parse_parameter(std::string_view word, Opset op_since) {
-  const size_t at = word.find('@');
-  const Opset since = at == std::string_view::npos
-                          ? op_since
-                          : opset_named(fmt::format("ios{}", word.substr(at + 1)));
-  return {word.substr(0, word.find_first_of("?*@")), contains(word, "?"), contains(word, "*"),
-          since};
+  // With no number, this is Opset::Future.
+  const auto release = [](std::string_view number) {
+    return opset_named(fmt::format("ios{}", number));
+  };
+  const auto since = after_mark(word, '@');
+  const auto constant = after_mark(word, '!');
+  return {.name = word.substr(0, word.find_first_of("?*!@")),
+          .is_optional = contains(word, "?"),
+          .is_variadic = contains(word, "*"),
+          .since = since ? release(*since) : op_since,
+          .constant_before = constant ? release(*constant) : Opset::Ios15,
+          .fallback = after_mark(word, '=').value_or("")};
 }
 
 std::vector<std::vector<Parameter>> parse_all_parameters() {
@@ -47,7 +63,7 @@ Type::Kind kind_taken(const OpCall& call, std::string_view parameter) {
     return Type::Kind::List;
   }
   const bool is_state =
-      call.op.type.ends_with("_state") && (parameter == "input" || parameter == "state");
+      has_trait(call.op, kUsesState) && (parameter == "input" || parameter == "state");
   return is_state ? Type::Kind::State : Type::Kind::Tensor;
 }
 
@@ -64,6 +80,34 @@ bool is_empty_tensor(const Type& type) {
 }
 
 }  // namespace
+
+ops::Family ops::marked(Family family, std::initializer_list<Mark> marks) {
+  for (const auto& [traits, names] : marks) {
+    for (OpDef& def : family) {
+      def.traits |= names.empty() ? traits : 0;
+    }
+    for (const std::string_view name : split(names, ' ')) {
+      const auto def = std::ranges::find(family, name, &OpDef::name);
+      ANEROID_ASSERT(def != family.end());
+      def->traits |= traits;
+    }
+  }
+  return family;
+}
+
+bool has_trait(std::string_view type, Traits traits) {
+  const OpDef* def = find_op(type);
+  return def != nullptr && (def->traits & traits) != 0;
+}
+
+Compression compression_of(const Op* op) {
+  const OpDef* def = op != nullptr ? find_op(op->type) : nullptr;
+  return def != nullptr ? def->decodes : Compression::None;
+}
+
+std::string_view decoder_for(Compression compression) {
+  return std::ranges::find(all_ops(), compression, &OpDef::decodes)->name;
+}
 
 const std::vector<OpDef>& all_ops() {
   static const std::vector<OpDef> all = collect_ops();

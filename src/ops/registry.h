@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ops/call.h"
+#include "ops/traits.h"
 
 namespace aneroid {
 
@@ -15,8 +16,12 @@ struct OpDef {
   std::string_view name;
   /// The first opset that has it.
   Opset since;
-  /// Names separated by spaces. "?" marks one that is optional, "*" one that is variadic, and "@17"
-  /// one that came with iOS 17: "x indices axis? validate_indices?@17".
+  /// Names separated by spaces, each followed by any of these marks, in this order:
+  ///   *    it is variadic
+  ///   ?    it is optional
+  ///   !    it must be fixed at compile time; with "!17", only before iOS 17
+  ///   =V   coremltools writes V where it is left out, and so must we (`Parameter::fallback`)
+  ///   @17  it came with iOS 17
   std::string_view parameters;
   /// The result types. Checks the arguments, so that evaluation can trust them. Sizes that depend
   /// on what is not known are kUnknown.
@@ -27,8 +32,8 @@ struct OpDef {
   Results (*evaluate)(const OpCall& call);
   /// Floating-point operations, given `call.results`. Null means one per result element.
   double (*work)(const OpCall& call) = nullptr;
-  /// Whether each result element is an input element, so that it needs no rounding.
-  bool moves_data = false;
+  Traits traits = 0;
+  Compression decodes = Compression::None;
 };
 
 /// The op called `name`, or null if Aneroid does not know it.
@@ -43,6 +48,12 @@ struct Parameter {
   bool is_optional = false;
   bool is_variadic = false;
   Opset since = Opset::Ios15;
+  /// In opsets before this one, it cannot depend on an input.
+  Opset constant_before = Opset::Ios15;
+  /// Empty, or `true`, `false`, an integer, a real with a point, 'text', or a list that is repeated
+  /// for each spatial axis of `x`. Apple's parser refuses some ops that leave such a value out
+  /// (apple/coremltools#2127).
+  std::string_view fallback;
 };
 
 /// The parameters of an op from `find_op` or `all_ops`.

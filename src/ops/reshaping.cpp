@@ -258,24 +258,27 @@ std::vector<int64_t> permutation_of(const OpCall& call) {
 
 Family reshaping_ops() {
   Family family = {
-      {"batch_to_space", Opset::Ios15, "x block_shape crops", infer_batch_to_space,
+      {"batch_to_space", Opset::Ios15, "x block_shape! crops!", infer_batch_to_space,
        evaluate_batch_to_space},
-      {"crop", Opset::Ios15, "x crop_height crop_width", infer_crop, evaluate_crop},
-      {"depth_to_space", Opset::Ios15, "x block_size", infer_to_space, evaluate_to_space},
-      {"expand_dims", Opset::Ios15, "x axes", infer_expand_dims, evaluate_reshape},
-      {"flatten2d", Opset::Ios15, "x axis?", infer_flatten2d, evaluate_reshape},
-      {"pixel_shuffle", Opset::Ios15, "x upscale_factor", infer_to_space, evaluate_to_space},
-      {"pixel_unshuffle", Opset::Ios16, "x downscale_factor", infer_to_depth, evaluate_to_depth},
+      {"crop", Opset::Ios15, "x crop_height! crop_width!", infer_crop, evaluate_crop},
+      {"depth_to_space", Opset::Ios15, "x block_size!", infer_to_space, evaluate_to_space},
+      {"expand_dims", Opset::Ios15, "x axes!", infer_expand_dims, evaluate_reshape},
+      {"flatten2d", Opset::Ios15, "x axis?!=1", infer_flatten2d, evaluate_reshape},
+      {"pixel_shuffle", Opset::Ios15, "x upscale_factor!", infer_to_space, evaluate_to_space},
+      {"pixel_unshuffle", Opset::Ios16, "x downscale_factor!", infer_to_depth, evaluate_to_depth},
       {"reshape", Opset::Ios15, "x shape", infer_reshape, evaluate_reshape},
       {"reshape_like", Opset::Ios16, "x ref_tensors* begins* ends* end_masks*", infer_reshape_like,
        evaluate_reshape},
-      {"space_to_batch", Opset::Ios15, "x block_shape paddings", infer_space_to_batch,
+      {"space_to_batch", Opset::Ios15, "x block_shape! paddings!", infer_space_to_batch,
        evaluate_space_to_batch},
-      {"space_to_depth", Opset::Ios15, "x block_size", infer_to_depth, evaluate_to_depth},
-      {"squeeze", Opset::Ios15, "x axes?", infer_squeeze, evaluate_reshape},
-      {"transpose", Opset::Ios15, "x perm", infer_transpose, evaluate_transpose},
+      {"space_to_depth", Opset::Ios15, "x block_size!", infer_to_depth, evaluate_to_depth},
+      {"squeeze", Opset::Ios15, "x axes?!", infer_squeeze, evaluate_reshape},
+      {"transpose", Opset::Ios15, "x perm!", infer_transpose, evaluate_transpose},
   };
-  return moving_data(std::move(family));
+  return marked(std::move(family),
+                {{kMovesData},
+                 {kReshapes, "expand_dims flatten2d reshape reshape_like squeeze"},
+                 {kRearranges, "transpose"}});
 }
 
 }  // namespace aneroid::ops

@@ -355,27 +355,31 @@ Results evaluate_crop_resize(const OpCall& call) {
 Family resizing_ops() {
   return {
       {"affine", Opset::Ios15,
-       "x transform_matrix output_height output_width sampling_mode padding_mode padding_value "
-       "coordinates_mode align_corners",
+       "x transform_matrix output_height! output_width! sampling_mode! padding_mode! "
+       "padding_value! coordinates_mode! align_corners!",
        infer_affine, evaluate_affine},
       {"crop_resize", Opset::Ios15,
-       "x roi? boxes?@17 box_indices?@17 target_height? target_width? normalized_coordinates? "
-       "spatial_scale? box_coordinate_mode? sampling_mode? pad_value?@16",
+       "x roi? boxes?@17 box_indices?@17 target_height?!=1 target_width?!=1 "
+       "normalized_coordinates?!=false spatial_scale?!=1. "
+       "box_coordinate_mode?!='CORNERS_HEIGHT_FIRST' sampling_mode?!='DEFAULT' pad_value?!=0.@16",
        infer_crop_resize, evaluate_crop_resize},
       {"resample", Opset::Ios15,
-       "x coordinates sampling_mode padding_mode padding_value coordinates_mode align_corners",
+       "x coordinates sampling_mode! padding_mode! padding_value! coordinates_mode! align_corners!",
        infer_resample, evaluate_resample},
-      {"resize", Opset::Ios17, "x shape resized_dims interpolation_mode? sampling_mode?",
+      {"resize", Opset::Ios17,
+       "x shape resized_dims! interpolation_mode?!='LINEAR' sampling_mode?!='DEFAULT'",
        infer_resize, evaluate_resize},
-      {"resize_bilinear", Opset::Ios15, "x target_size_height? target_size_width? sampling_mode?",
+      {"resize_bilinear", Opset::Ios15,
+       "x target_size_height?!=1 target_size_width?!=1 sampling_mode?!='DEFAULT'",
        infer_resize_plane, evaluate_resize},
-      {"resize_nearest_neighbor", Opset::Ios15, "x target_size_height target_size_width",
+      {"resize_nearest_neighbor", Opset::Ios15, "x target_size_height! target_size_width!",
        infer_resize_plane, evaluate_resize},
       {"upsample_bilinear", Opset::Ios15,
-       "x scale_factor_height? scale_factor_width? align_corners? half_pixel_centers?@16",
+       "x scale_factor_height?!=1 scale_factor_width?!=1 align_corners?!=true "
+       "half_pixel_centers?@16",
        infer_resize_plane, evaluate_resize},
-      {"upsample_nearest_neighbor", Opset::Ios15, "x scale_factor_height? scale_factor_width?",
-       infer_resize_plane, evaluate_resize},
+      {"upsample_nearest_neighbor", Opset::Ios15,
+       "x scale_factor_height?!=1 scale_factor_width?!=1", infer_resize_plane, evaluate_resize},
   };
 }
 

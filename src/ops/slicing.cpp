@@ -267,20 +267,21 @@ View updated_view(const OpCall& call) {
 }
 
 Family slicing_ops() {
-  return moving_data({
-      {"band_part", Opset::Ios15, "x lower? upper?", infer_band_part, evaluate_band_part},
-      {"reverse", Opset::Ios15, "x axes?", infer_reverse, evaluate_reverse},
-      {"reverse_sequence", Opset::Ios15, "x lengths seq_axis? batch_axis?", infer_reverse_sequence,
-       evaluate_reverse_sequence},
-      {"slice_by_index", Opset::Ios15, "x begin end stride? begin_mask? end_mask? squeeze_mask?",
-       infer_slice, evaluate_slice},
+  Family family = {
+      {"band_part", Opset::Ios15, "x lower?!=-1 upper?!=-1", infer_band_part, evaluate_band_part},
+      {"reverse", Opset::Ios15, "x axes?!", infer_reverse, evaluate_reverse},
+      {"reverse_sequence", Opset::Ios15, "x lengths seq_axis?!=0 batch_axis?!=0",
+       infer_reverse_sequence, evaluate_reverse_sequence},
+      {"slice_by_index", Opset::Ios15,
+       "x begin end stride?! begin_mask?! end_mask?! squeeze_mask?!", infer_slice, evaluate_slice},
       {"slice_by_size", Opset::Ios15, "x begin size", infer_slice, evaluate_slice},
       {"slice_update", Opset::Ios18,
-       "x update begin end stride? begin_mask? end_mask? squeeze_mask?", infer_slice_update,
+       "x update begin end stride?! begin_mask?! end_mask?! squeeze_mask?!", infer_slice_update,
        evaluate_slice_update},
-      {"sliding_windows", Opset::Ios15, "x axis size stride?", infer_sliding_windows,
+      {"sliding_windows", Opset::Ios15, "x axis! size! stride?!=1", infer_sliding_windows,
        evaluate_sliding_windows},
-  });
+  };
+  return marked(std::move(family), {{kMovesData}, {kSlices, "slice_by_index slice_by_size"}});
 }
 
 }  // namespace aneroid::ops

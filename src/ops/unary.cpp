@@ -87,23 +87,24 @@ struct Tuned {
 };
 
 const std::vector<Tuned> tuned_ops = {
-    {"clamped_relu", "x alpha beta",
+    {"clamped_relu", "x alpha! beta!",
      [](double x, double alpha, double beta) { return smaller(x < 0 ? alpha * x : x, beta); }},
-    {"clip", "x alpha beta", clamp},
-    {"elu", "x alpha",
+    {"clip", "x alpha! beta!", clamp},
+    {"elu", "x alpha!",
      [](double x, double alpha, double) { return x < 0 ? alpha * std::expm1(x) : x; }},
-    {"leaky_relu", "x alpha", [](double x, double alpha, double) { return x < 0 ? alpha * x : x; }},
-    {"linear_activation", "x alpha beta?",
+    {"leaky_relu", "x alpha!",
+     [](double x, double alpha, double) { return x < 0 ? alpha * x : x; }},
+    {"linear_activation", "x alpha! beta?!",
      [](double x, double alpha, double beta) { return alpha * x + beta; }},
-    {"prelu", "x alpha", [](double x, double alpha, double) { return x < 0 ? alpha * x : x; }},
-    {"scaled_tanh", "x alpha beta",
+    {"prelu", "x alpha!", [](double x, double alpha, double) { return x < 0 ? alpha * x : x; }},
+    {"scaled_tanh", "x alpha! beta!",
      [](double x, double alpha, double beta) { return alpha * std::tanh(beta * x); }},
-    {"sigmoid_hard", "x alpha beta",
+    {"sigmoid_hard", "x alpha! beta!",
      [](double x, double alpha, double beta) { return clamp(alpha * x + beta, 0, 1); }},
-    {"softplus_parametric", "x alpha beta",
+    {"softplus_parametric", "x alpha! beta!",
      [](double x, double alpha, double beta) { return alpha * softplus(beta * x); }},
-    {"threshold", "x alpha", [](double x, double alpha, double) { return larger(x, alpha); }},
-    {"thresholded_relu", "x alpha",
+    {"threshold", "x alpha!", [](double x, double alpha, double) { return larger(x, alpha); }},
+    {"thresholded_relu", "x alpha!",
      [](double x, double alpha, double) { return x < alpha ? 0 : x; }},
 };
 
@@ -197,12 +198,12 @@ Results evaluate_identity(const OpCall& call) {
 
 Family unary_ops() {
   Family family = {
-      {"cast", Opset::Ios15, "x dtype", infer_cast, evaluate_identity},
-      {"gelu", Opset::Ios15, "x mode?", infer_gelu, evaluate_gelu},
-      {"identity", Opset::Ios15, "x", like_x, evaluate_identity, nullptr, true},
-      {"inverse", Opset::Ios15, "x epsilon?", like_x, evaluate_inverse},
-      {"log", Opset::Ios15, "x epsilon?", like_x, evaluate_log},
-      {"rsqrt", Opset::Ios15, "x epsilon?", like_x, evaluate_rsqrt},
+      {"cast", Opset::Ios15, "x dtype!", infer_cast, evaluate_identity},
+      {"gelu", Opset::Ios15, "x mode?!='EXACT'", infer_gelu, evaluate_gelu},
+      {"identity", Opset::Ios15, "x", like_x, evaluate_identity},
+      {"inverse", Opset::Ios15, "x epsilon?!=1.e-4", like_x, evaluate_inverse},
+      {"log", Opset::Ios15, "x epsilon?!=1.e-45", like_x, evaluate_log},
+      {"rsqrt", Opset::Ios15, "x epsilon?!=1.e-12", like_x, evaluate_rsqrt},
   };
   for (const Plain& op : plain_ops) {
     family.push_back({op.name, Opset::Ios15, "x", like_x, evaluate_plain});
@@ -210,7 +211,13 @@ Family unary_ops() {
   for (const Tuned& op : tuned_ops) {
     family.push_back({op.name, Opset::Ios15, op.parameters, infer_tuned, evaluate_tuned});
   }
-  return family;
+  return marked(std::move(family),
+                {{kElementwise},
+                 {kCasts, "cast"},
+                 {kMovesData | kReshapes, "identity"},
+                 {kRounds, "ceil floor round sign"},
+                 {kSquashes, "cos sigmoid sin tanh"},
+                 {kMagnifies, "acos asin atanh cos cosh exp exp2 log rsqrt sin sinh sqrt tan"}});
 }
 
 }  // namespace aneroid::ops

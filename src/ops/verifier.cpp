@@ -126,7 +126,49 @@ std::string type_problem(const Function& function, const Op& op, const Types& in
   return {};
 }
 
-void verify_op(const Function& function, const Op& op, std::vector<Problem>& problems) {
+/// Which values depend on an input. Like coremltools, Core ML folds all the others.
+class Varying {
+ public:
+  explicit Varying(const Function& function) : varies_(function.values.size(), true) {
+    for (size_t i = 0; i < varies_.size(); ++i) {
+      varies_[i] = function.values[i].literal == nullptr;
+    }
+    for_each_op(function.body, [&](const Op& op) {
+      bool varies = !op.blocks.empty() || op.type.starts_with("random_");
+      for (const Argument& argument : op.inputs) {
+        varies = varies || any_of(argument.values);
+      }
+      const auto x = op.type == "shape" ? op.input("x") : std::nullopt;
+      varies = x ? !function[*x].type.is_static() : varies;
+      for (const ValueId id : op.outputs) {
+        varies_[static_cast<size_t>(id)] = varies;
+      }
+    });
+  }
+
+  bool any_of(const std::vector<ValueId>& ids) const {
+    return std::ranges::any_of(ids, [&](ValueId id) { return varies_[static_cast<size_t>(id)]; });
+  }
+
+ private:
+  std::vector<bool> varies_;
+};
+
+/// Which argument is computed although it must be a constant; empty if none is.
+std::string constant_problem(const OpDef& def, const Op& op, Opset opset, const Varying& varying) {
+  for (const Parameter& parameter : parameters_of(def)) {
+    if (opset < parameter.constant_before && varying.any_of(op.arguments(parameter.name))) {
+      return fmt::format("`{}` must be a constant{}, but is computed in each run", parameter.name,
+                         parameter.constant_before == Opset::Future
+                             ? ""
+                             : " before " + release_of(parameter.constant_before));
+    }
+  }
+  return {};
+}
+
+void verify_op(const Function& function, const Op& op, const Varying& varying,
+               std::vector<Problem>& problems) {
   const auto report = [&](Kind kind, std::string message) {
     // In an opset newer than Aneroid, a known op may have changed.
     const bool can_judge = function.opset() != Opset::Future;
@@ -140,6 +182,10 @@ void verify_op(const Function& function, const Op& op, std::vector<Problem>& pro
     return;
   }
   report(Kind::TooNew, age_problem(*def, op, function.opset()));
+  if (std::string problem = constant_problem(*def, op, function.opset(), varying);
+      !problem.empty()) {
+    return report(Kind::BadArguments, std::move(problem));
+  }
   try {
     const Types inferred = infer_checked(function, *def, OpCall(function, op));
     report(Kind::WrongType, type_problem(function, op, inferred));
@@ -154,7 +200,8 @@ void verify_op(const Function& function, const Op& op, std::vector<Problem>& pro
 
 std::vector<Problem> verify(const Function& function) {
   std::vector<Problem> problems;
-  for_each_op(function.body, [&](const Op& op) { verify_op(function, op, problems); });
+  const Varying varying(function);
+  for_each_op(function.body, [&](const Op& op) { verify_op(function, op, varying, problems); });
   return problems;
 }
 

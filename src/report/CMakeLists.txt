@@ -1,6 +1,5 @@
-aneroid_layer(report USES tasks HEADERS nlohmann_json::nlohmann_json)
-set_source_files_properties(check_sarif.cpp PROPERTIES
-                            COMPILE_DEFINITIONS ANEROID_VERSION="${PROJECT_VERSION}")
+aneroid_layer(report COLD USES tasks HEADERS nlohmann_json::nlohmann_json)
+target_compile_definitions(aneroid_report PRIVATE ANEROID_VERSION="${PROJECT_VERSION}")
 
 # The web page's parts are compiled in, as string constants.
 set(constants "#pragma once\n")

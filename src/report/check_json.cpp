@@ -4,7 +4,7 @@
 namespace aneroid {
 namespace {
 
-JsonRecord op_record(const OpReport& op) {
+JsonRecord forecast_op_record(const OpReport& op) {
   JsonRecord record = {{"index", op.index},
                        {"type", op.type},
                        {"output", op.output},
@@ -51,7 +51,7 @@ JsonRecord program_record(const ProgramReport& program) {
           {"caveats", forecast.caveats},
           {"recorded_on", json_or_null(program.recorded_on)},
           {"segments", json_array(forecast.segments, segment_record)},
-          {"ops", json_array(program.ops, op_record)}};
+          {"ops", json_array(program.ops, forecast_op_record)}};
 }
 
 JsonRecord method_record(const MethodForecast& method) {
@@ -94,6 +94,10 @@ JsonRecord check_record(const CheckReport& report) {
           {"ms_low", report.slowest_call.ms_low},
           {"ms_high", report.slowest_call.ms_high},
           {"budget_ms", json_or_null(report.budget_ms)},
+          {"needs",
+           {{"os", os_name(report.needs.os, *report.chip)},
+            {"executorch", report.needs.executorch.empty() ? JsonRecord()
+                                                           : JsonRecord(report.needs.executorch)}}},
           {"findings", json_array(report.findings, finding_record)},
           {"unchecked", report.unchecked},
           {"methods", json_array(report.methods, method_record)},

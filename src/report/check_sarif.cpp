@@ -100,6 +100,19 @@ Finding budget_finding(const CheckReport& report) {
           .cost_ms = report.slowest_call.ms - *report.budget_ms};
 }
 
+/// Says what was not checked, which is no result.
+JsonRecord invocation_record(std::span<const CheckReport> reports) {
+  JsonRecord notices = JsonRecord::array();
+  for (const CheckReport& report : reports) {
+    for (const std::string& sentence : report.unchecked) {
+      notices.push_back(
+          {{"level", "warning"},
+           {"message", text_record(escaped(file_name(report.path) + ": " + sentence))}});
+    }
+  }
+  return {{"executionSuccessful", true}, {"toolExecutionNotifications", notices}};
+}
+
 }  // namespace
 
 std::string to_sarif(std::span<const CheckReport> reports) {
@@ -121,7 +134,9 @@ std::string to_sarif(std::span<const CheckReport> reports) {
   }
   const JsonRecord driver = {
       {"name", "Aneroid"}, {"version", ANEROID_VERSION}, {"rules", json_array(rules, rule_record)}};
-  const JsonRecord run = {{"tool", {{"driver", driver}}}, {"results", results}};
+  const JsonRecord run = {{"tool", {{"driver", driver}}},
+                          {"invocations", JsonRecord::array({invocation_record(reports)})},
+                          {"results", results}};
   return json_text({{"$schema", "https://json.schemastore.org/sarif-2.1.0.json"},
                     {"version", "2.1.0"},
                     {"runs", JsonRecord::array({run})}});

@@ -291,7 +291,11 @@ std::string to_text(const CheckReport& report, bool colour) {
   Terminal out(colour);
   out.add(report.path, Tint::Bold).add(": ");
   const Severity worst = report.reaches(Severity::Error) ? Severity::Error : Severity::Warning;
-  out.line(count_findings(report), report.reaches(worst) ? tint_of(worst) : Tint::Green);
+  if (report.programs.empty()) {
+    out.line("not checked", Tint::Yellow);
+  } else {
+    out.line(count_findings(report), report.reaches(worst) ? tint_of(worst) : Tint::Green);
+  }
   print_findings(report, out);
   if (!report.programs.empty()) {
     print_forecast(report, out);
@@ -304,7 +308,7 @@ std::string to_text(const CheckReport& report, bool colour) {
       print_plan(program, out);
     }
   }
-  if (report.budget_ms) {
+  if (report.budget_ms && !report.programs.empty()) {
     out.line()
         .add("Budget: ", report.is_over_budget() ? Tint::Red : Tint::Green)
         .paragraph(budget_sentence(report), 2);

@@ -96,6 +96,19 @@ void print_rules(std::span<const CheckReport> reports, Terminal& out) {
   }
 }
 
+void print_unchecked(std::span<const CheckReport> reports, Terminal& out) {
+  std::map<std::string_view, std::set<size_t>> rows;
+  for (size_t i = 0; i < reports.size(); ++i) {
+    for (const std::string& sentence : reports[i].unchecked) {
+      rows[sentence].insert(i + 1);
+    }
+  }
+  for (const auto& [sentence, numbers] : rows) {
+    out.paragraph(fmt::format("In {}: {}", numbers.size() == reports.size() ? "all" : join(numbers),
+                              sentence));
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> model_names(std::span<const CheckReport> reports) {
@@ -116,6 +129,7 @@ std::string to_text(std::span<const CheckReport> reports, bool colour) {
   Terminal out(colour);
   print_table(reports, out);
   print_rules(reports, out);
+  print_unchecked(reports, out);
   const auto worst = std::ranges::max_element(reports, {}, [](const CheckReport& report) {
     return std::tuple(!report.passes(), report.count(Severity::Error),
                       report.count(Severity::Warning));

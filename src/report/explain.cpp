@@ -1,6 +1,6 @@
 #include "report/explain.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "report/terminal.h"
 #include "rules/rule.h"

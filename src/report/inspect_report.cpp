@@ -36,7 +36,7 @@ JsonRecord ports_record(const std::vector<PortSummary>& ports) {
   });
 }
 
-JsonRecord method_record(const MethodSummary& method) {
+JsonRecord listed_method_record(const MethodSummary& method) {
   return {{"name", method.name},
           {"inputs", ports_record(method.inputs)},
           {"outputs", ports_record(method.outputs)},
@@ -95,7 +95,7 @@ std::string to_json(const InspectReport& report) {
                     {"model", report.path},
                     {"format", report.format},
                     {"kinds", report.kinds},
-                    {"methods", json_array(report.methods, method_record)},
+                    {"methods", json_array(report.methods, listed_method_record)},
                     {"functions", json_array(report.functions, function_record)},
                     {"op_counts", report.op_counts},
                     {"constant_bytes", report.constant_bytes},

@@ -1,6 +1,6 @@
 #include "report/op_coverage.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

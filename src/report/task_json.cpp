@@ -15,37 +15,67 @@ JsonRecord text_or_null(const std::string& text) {
   return text.empty() ? JsonRecord() : JsonRecord(text);
 }
 
+JsonRecord measures_record(const Measures& measures) {
+  const std::optional<Choices>& choices = measures.choices;
+  return {{"signal_to_noise_db", error_record(measures.signal_to_noise_db())},
+          {"cosine", error_record(measures.cosine)},
+          {"worst", error_record(measures.worst)},
+          {"kl", choices ? error_record(choices->kl) : JsonRecord()},
+          {"rows", choices ? JsonRecord(choices->rows) : JsonRecord()},
+          {"changed_top_choices", choices ? JsonRecord(choices->changed) : JsonRecord()},
+          {"jumps", measures.jumps},
+          {"near_ties", measures.ties}};
+}
+
 JsonRecord agreement_record(const Agreement& agreement) {
+  const Verdict verdict = verdict_of({agreement});
   return {{"step", agreement.step},
           {"output", agreement.output},
-          {"agrees", agreement.holds()},
+          {"verdict", name_of(verdict)},
+          {"agrees", verdict == Verdict::Agrees},
           {"error", error_record(agreement.error)},
-          {"mismatch", text_or_null(agreement.mismatch)}};
+          {"measures", measures_record(agreement.measures)},
+          {"mismatch", text_or_null(agreement.mismatch)},
+          {"not_judged", text_or_null(agreement.unjudged)}};
 }
 
-JsonRecord treatment_record(const Treatment& treatment) {
-  return {{"rule", treatment.repair->rule},
-          {"grade", name_of(treatment.repair->grade)},
-          {"program", treatment.function},
-          {"applied", treatment.is_applied},
-          {"outcome", treatment.outcome}};
+JsonRecord repair_record(const RepairAttempt& attempt) {
+  return {{"rule", attempt.rule},
+          {"grade", name_of(attempt.repair->grade)},
+          {"program", attempt.function},
+          {"applied", attempt.is_applied},
+          {"outcome", attempt.outcome}};
 }
 
-JsonRecord gate_record(const GateResult& gate) {
-  return {{"method", gate.method},      {"agrees", gate.passes()},
-          {"steps", gate.steps},        {"generated_inputs", gate.has_generated_inputs},
-          {"in_fp32", gate.is_in_fp32}, {"not_run", text_or_null(gate.stood_in_for)},
-          {"changes", gate.changes},    {"outputs", json_array(gate.outputs, agreement_record)}};
+JsonRecord run_record(const RepairCheck& run) {
+  return {{"method", run.method},
+          {"verdict", name_of(run.verdict())},
+          {"agrees", run.verdict() == Verdict::Agrees},
+          {"steps", run.steps},
+          {"generated_inputs", run.has_generated_inputs},
+          {"in_fp32", run.is_in_fp32},
+          {"not_run", text_or_null(run.stood_in_for)},
+          {"changes", run.changes},
+          {"outputs", json_array(run.outputs, agreement_record)}};
 }
 
-JsonRecord method_record(const CompileReport::MethodReport& method) {
+JsonRecord compiled_method_record(const CompiledMethod& method) {
   const auto wide_record = [](const auto& op) {
     return JsonRecord{{"name", op.first}, {"source", source_record(op.second)}};
   };
   return {{"name", method.name},
+          {"verdict", name_of(verdict_of(method.outputs))},
+          {"not_run", text_or_null(method.not_run)},
+          {"generated_inputs", method.has_generated_inputs},
+          {"judged_by_pytorch", method.is_judged_by_pytorch},
+          {"rescaled_ops", method.rescaled_ops},
+          {"spelled_activations", method.spelled_activations},
           {"outputs", json_array(method.outputs, agreement_record)},
           {"quantized_weights", method.quantized_weights},
           {"quantization_error", error_record(method.quantization_error)},
+          {"unused_inputs", method.unused_inputs},
+          {"channels_last_inputs", method.channels_last_inputs},
+          {"size_conditions", method.size_conditions},
           {"fp32_ops", json_array(method.wide_ops, wide_record)}};
 }
 
@@ -71,9 +101,10 @@ std::string to_json(const FixReport& report) {
   return json_text({{"schema", kReportSchema},
                     {"output", report.output},
                     {"written", report.is_written()},
-                    {"tolerance", report.tolerance},
-                    {"repairs", json_array(report.treatments, treatment_record)},
-                    {"runs", json_array(report.gates, gate_record)},
+                    {"verdict", name_of(report.verdict())},
+                    {"tolerance", json_or_null(report.tolerance)},
+                    {"repairs", json_array(report.repairs, repair_record)},
+                    {"runs", json_array(report.runs, run_record)},
                     {"kernels", report.new_kernels},
                     {"interface", report.new_interface},
                     {"before", check_record(report.before)},
@@ -84,9 +115,10 @@ std::string to_json(const CompileReport& report) {
   return json_text({{"schema", kReportSchema},
                     {"output", report.output},
                     {"written", report.is_written()},
-                    {"tolerance", report.tolerance},
-                    {"methods", json_array(report.methods, method_record)},
-                    {"repairs", json_array(report.treatments, treatment_record)},
+                    {"verdict", name_of(report.verdict())},
+                    {"tolerance", json_or_null(report.tolerance)},
+                    {"methods", json_array(report.methods, compiled_method_record)},
+                    {"repairs", json_array(report.repairs, repair_record)},
                     {"kernels", report.kernels},
                     {"interface", report.interface},
                     {"after", check_record(report.check)}});
@@ -96,8 +128,15 @@ std::string to_json(const VerifyReport& report) {
   return json_text({{"schema", kReportSchema},
                     {"model", report.path},
                     {"reference", text_or_null(report.reference)},
+                    {"compared_with", report.compared_with},
+                    {"verdict", name_of(report.verdict())},
                     {"agrees", report.agrees()},
-                    {"tolerance", report.tolerance},
+                    {"passes", report.passes()},
+                    {"not_judged", text_or_null(report.unjudged)},
+                    {"methods", report.methods},
+                    {"methods_left_out", report.left_out},
+                    {"compressed", report.is_compressed},
+                    {"tolerance", json_or_null(report.tolerance)},
                     {"steps", report.steps},
                     {"generated_inputs", report.has_generated_inputs},
                     {"fault", text_or_null(report.fault)},

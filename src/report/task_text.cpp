@@ -1,101 +1,57 @@
 #include <algorithm>
-#include <cmath>
 
 #include "report/check_report.h"
 #include "report/task_reports.h"
+#include "report/verdict_text.h"
 #include "support/text.h"
 
 namespace aneroid {
 namespace {
 
-/// The longest list that is spelt out; the JSON has the rest.
-constexpr size_t kMostListed = 8;
-
-void item(std::string_view text, Terminal& out) {
-  out.add("  ").paragraph(text, 4);
-}
-
-std::string percent(double share) {
-  return std::isfinite(share) ? fmt::format("{:.2g}%", 100 * share) : "unbounded";
-}
-
-std::string with_line(const std::string& text, const std::optional<SourceLine>& source) {
-  return source ? fmt::format("{} ({}:{})", text, source->file, source->line) : text;
-}
-
-void print_list(const std::vector<std::string>& lines, Terminal& out) {
-  for (size_t i = 0; i < std::min(lines.size(), kMostListed); ++i) {
-    item(lines[i], out);
-  }
-  if (lines.size() > kMostListed) {
-    item(fmt::format("and {} more", lines.size() - kMostListed), out);
-  }
-}
-
-void print_mismatches(const Agreements& agreements, Terminal& out) {
-  std::vector<std::string> lines;
-  for (const Agreement& agreement : agreements) {
-    if (!agreement.holds()) {
-      const std::string step =
-          agreements.back().step > 0 ? fmt::format("step {}: ", agreement.step) : "";
-      const std::string error = std::isfinite(agreement.error)
-                                    ? fmt::format(" (error {})", percent(agreement.error))
-                                    : "";
-      lines.push_back(
-          fmt::format("{}output_{} {}{}", step, agreement.output, agreement.mismatch, error));
-    }
-  }
-  print_list(lines, out);
-}
-
-std::string within(const Agreements& agreements, double tolerance) {
-  const double error = largest_error(agreements);
-  return error == 0 ? "exactly"
-                    : fmt::format("to {} of the largest value ({} allowed)", percent(error),
-                                  percent(tolerance));
-}
-
-std::string describe(const Treatment& treatment, bool names_function) {
+std::string describe(const RepairAttempt& attempt, bool names_function) {
   const std::string place =
-      names_function && !treatment.function.empty() ? " in " + treatment.function : "";
-  return fmt::format("{}{} ({}): {}", treatment.repair->rule, place,
-                     name_of(treatment.repair->grade), treatment.outcome);
+      names_function && !attempt.function.empty() ? " in " + attempt.function : "";
+  return fmt::format("{}{} ({}): {}", attempt.rule, place, name_of(attempt.repair->grade),
+                     attempt.outcome);
 }
 
-void print_treatments(const std::vector<Treatment>& treatments, const CheckReport& model,
-                      Terminal& out) {
+void print_repairs(const std::vector<RepairAttempt>& repairs, const CheckReport& model,
+                   Terminal& out) {
   for (const bool is_applied : {true, false}) {
-    if (std::ranges::count(treatments, is_applied, &Treatment::is_applied) > 0) {
+    if (std::ranges::count(repairs, is_applied, &RepairAttempt::is_applied) > 0) {
       out.line(is_applied ? "Repairs" : "Not repaired", Tint::Bold);
     }
-    for (const Treatment& treatment : treatments) {
-      if (treatment.is_applied == is_applied) {
-        item(describe(treatment, model.programs.size() > 1), out);
+    for (const RepairAttempt& attempt : repairs) {
+      if (attempt.is_applied == is_applied) {
+        print_item(describe(attempt, model.programs.size() > 1), out);
       }
     }
   }
 }
 
-void print_gate(const GateResult& gate, double tolerance, Terminal& out) {
-  const std::string inputs = fmt::format("{} of {} inputs", counted(gate.steps, "step"),
-                                         gate.has_generated_inputs ? "generated" : "your");
-  const std::string_view other = gate.changes.empty() || gate.is_in_fp32
+void print_run(const RepairCheck& run, const Tolerance& tolerance, Terminal& out) {
+  const std::string inputs = fmt::format("{} of {} inputs", counted(run.steps, "step"),
+                                         run.has_generated_inputs ? "generated" : "your");
+  const std::string_view other = run.changes.empty() || run.is_in_fp32
                                      ? "the original"
                                      : "the original, apart from the changes below,";
-  if (gate.passes()) {
-    item(fmt::format("`{}` agrees with {} {}{}, over {}.", gate.method, other,
-                     within(gate.outputs, tolerance), gate.is_in_fp32 ? " in fp32" : "", inputs),
-         out);
+  if (!run.passes()) {
+    print_item(fmt::format("`{}` does not pass over {}:", run.method, inputs), out);
+  } else if (verdict_of(run.outputs) == Verdict::Agrees || !run.changes.empty()) {
+    print_item(
+        fmt::format("`{}` agrees with {} {}{}, over {}.", run.method, other,
+                    within(run.outputs, tolerance), run.is_in_fp32 ? " in fp32" : "", inputs),
+        out);
   } else {
-    item(fmt::format("`{}` does not agree with the original over {}:", gate.method, inputs), out);
-    print_mismatches(gate.outputs, out);
+    print_item(fmt::format("`{}` was run beside the original over {}.", run.method, inputs), out);
   }
-  print_list(gate.changes, out);
-  if (!gate.stood_in_for.empty()) {
-    item(fmt::format(
-             "Aneroid cannot run {}, so it made up their results and compared what they are given.",
-             gate.stood_in_for),
-         out);
+  print_outputs(run.outputs, out);
+  print_list(run.changes, out);
+  if (!run.stood_in_for.empty()) {
+    print_item(fmt::format("Not judged in full: Aneroid cannot run {}, so it made up their results "
+                           "and compared what they are given.",
+                           run.stood_in_for),
+               out);
   }
 }
 
@@ -119,7 +75,7 @@ void print_for_app(const std::vector<std::string>& interface, std::string_view h
                    const std::vector<std::string>& kernels, Terminal& out) {
   if (!interface.empty()) {
     out.line(heading, Tint::Bold);
-    std::ranges::for_each(interface, [&](const std::string& line) { item(line, out); });
+    std::ranges::for_each(interface, [&](const std::string& line) { print_item(line, out); });
   }
   if (!kernels.empty()) {
     out.paragraph(fmt::format("The app must link ExecuTorch's portable kernel{} {}.",
@@ -127,73 +83,125 @@ void print_for_app(const std::vector<std::string>& interface, std::string_view h
   }
 }
 
-void print_method(const CompileReport::MethodReport& method, double tolerance, Terminal& out) {
+void print_needs(const CheckReport& report, Terminal& out) {
+  const Requirements& needs = report.needs;
+  std::string text = fmt::format("It needs {} or {}", os_name(needs.os, chip_named("a14")),
+                                 os_name(needs.os, chip_named("m1")));
+  text += needs.executorch.empty() ? "" : ", and ExecuTorch " + needs.executorch;
+  text += ", or later.";
+  for (const Finding& finding : report.findings) {
+    if (finding.rule->id == "needs-sdk") {
+      text += " " + finding.message;
+      break;
+    }
+  }
+  if (needs.shares_arenas) {
+    text +=
+        " Its methods share buffers, so construct ExecuTorch's Module with share_memory_arenas.";
+  }
+  out.paragraph(text);
+}
+
+void print_verdict(const CompiledMethod& method, const Tolerance& tolerance, Terminal& out) {
+  const std::string_view other = method.is_judged_by_pytorch ? "PyTorch" : "its source";
+  const std::string_view inputs = method.has_generated_inputs ? "generated" : "your";
+  const Verdict verdict = verdict_of(method.outputs);
   if (method.outputs.empty()) {
-    item(fmt::format("`{}` was not run. With --inputs, it is checked, and what would overflow "
-                     "stays in fp32.",
-                     method.name),
-         out);
-  } else if (all_hold(method.outputs)) {
-    item(fmt::format("`{}` agrees with its source {}, run on this machine.", method.name,
-                     within(method.outputs, tolerance)),
-         out);
+    print_item(fmt::format("Not judged: `{}` was not run{}.", method.name,
+                           method.not_run.empty() ? "" : ": " + method.not_run),
+               out);
+  } else if (verdict == Verdict::Agrees) {
+    print_item(fmt::format("`{}` agrees with {} {}, run on this machine on {} inputs.", method.name,
+                           other, within(method.outputs, tolerance), inputs),
+               out);
+  } else if (verdict == Verdict::NotJudged) {
+    print_item(fmt::format("`{}` was run beside {} on {} inputs.", method.name, other, inputs),
+               out);
   } else {
-    item(fmt::format("`{}` does not agree with its source:", method.name), out);
-    print_mismatches(method.outputs, out);
+    print_item(fmt::format("`{}` does not agree with {} on {} inputs:", method.name, other, inputs),
+               out);
+  }
+  print_outputs(method.outputs, out);
+  if (method.has_generated_inputs && verdict != Verdict::Disagrees) {
+    print_item(
+        "Not judged: what real inputs do to it. They may overflow fp16, or need more of it. Pass "
+        "some with --inputs.",
+        out);
+  }
+}
+
+void print_choices(const CompiledMethod& method, Terminal& out) {
+  if (method.rescaled_ops > 0) {
+    print_item(fmt::format("Rescaled {} to keep values in fp16's range.",
+                           counted(method.rescaled_ops, "op")),
+               out);
+  }
+  if (method.spelled_activations > 0) {
+    print_item(fmt::format("Wrote {} with tanh, since the Neural Engine's own tables are forecast "
+                           "to be too coarse.",
+                           counted(method.spelled_activations, "activation")),
+               out);
   }
   if (method.quantized_weights > 0) {
     const std::string error =
         method.quantization_error
             ? fmt::format(", which itself moves outputs by {}", percent(*method.quantization_error))
             : "";
-    item(fmt::format("Quantised {}{}.", counted(method.quantized_weights, "weight"), error), out);
+    print_item(fmt::format("Quantised {}{}.", counted(method.quantized_weights, "weight"), error),
+               out);
   }
   if (!method.wide_ops.empty()) {
-    item(fmt::format("Kept {} in fp32, starting with {}.",
-                     counted(std::ssize(method.wide_ops), "op"),
-                     with_line("`" + method.wide_ops[0].first + "`", method.wide_ops[0].second)),
-         out);
+    print_item(fmt::format(
+                   "Kept {} in fp32, starting with {}.", counted(std::ssize(method.wide_ops), "op"),
+                   with_line("`" + method.wide_ops[0].first + "`", method.wide_ops[0].second)),
+               out);
   }
 }
 
-std::string describe(const Cause::Place& place) {
-  return with_line(
-      fmt::format("the {} `{}`{}", place.what, place.name, place.op.empty() ? "" : ", " + place.op),
-      place.source);
-}
-
-void print_cause(const Cause& cause, const VerifyReport& report, Terminal& out) {
-  constexpr std::array kExplanations = {
-      "a converter bug: it is wrong in fp32 too. `aneroid compile` converts the PyTorch program "
-      "afresh.",
-      "overflow in fp16: it is right in fp32. Try `aneroid fix` or `aneroid compile` with these "
-      "--inputs.",
-      "fp16's rounding: it is right in fp32, and nothing overflows.",
-      "quantisation: the first layer to differ has compressed weights.",
-      "a reported quirk of the Neural Engine: it is right without those. This is a forecast.",
+std::string_view advice_for(const CompileReport& report) {
+  if (std::ranges::any_of(report.methods, &CompiledMethod::is_overcompressed)) {
+    return "Its weights lose too much. Try more bits, or give a --tolerance that accepts this.";
+  }
+  const auto is_wrong_in_fp32 = [](const CompiledMethod& method) {
+    return method.has_generated_inputs && !all_hold(method.outputs);
   };
-  const std::string step = report.steps > 1 ? fmt::format(" at step {}", cause.step) : "";
-  if (cause.in_reference) {
-    out.paragraph(fmt::format("The first to diverge{} is {}, of {}.", step,
-                              describe(*cause.in_reference), report.reference));
+  return std::ranges::any_of(report.methods, is_wrong_in_fp32)
+             ? "It is wrong in fp32 too. If the model never meets such inputs, pass real ones with "
+               "--inputs."
+             : (report.is_half ? "Try --precision fp32, or give a --tolerance that accepts this."
+                               : "`aneroid verify` can find the op, in a file that was compiled "
+                                 "with --no-run.");
+}
+
+void print_compiled_method(const CompiledMethod& method, const Tolerance& tolerance,
+                           Terminal& out) {
+  print_verdict(method, tolerance, out);
+  for (const std::string& name : method.unused_inputs) {
+    print_item(
+        fmt::format("It never reads `{}`. If that is a surprise, export again with a separate "
+                    "example tensor for each input.",
+                    name),
+        out);
   }
-  if (cause.in_model) {
-    const std::string error =
-        cause.error ? fmt::format(", with an error that is {}", percent(*cause.error)) : "";
-    out.paragraph(fmt::format("In the model, the first to go wrong{} is {}{}.", step,
-                              describe(*cause.in_model), error));
+  for (const std::string& condition : method.size_conditions) {
+    print_item(fmt::format("It was traced only for sizes with `{}`. The app must keep to those, or "
+                           "--shapes can list them.",
+                           condition),
+               out);
   }
-  out.add("Cause: ", Tint::Bold).paragraph(kExplanations.at(static_cast<size_t>(cause.kind)));
-  if (report.reference.empty() && !cause.in_model) {
-    out.paragraph("To find the op, pass the PyTorch program with --against.");
+  for (const std::string& name : method.channels_last_inputs) {
+    print_item(
+        fmt::format("`{}` must lie in memory with its channels last, as its example did.", name),
+        out);
   }
+  print_choices(method, out);
 }
 
 }  // namespace
 
 std::string to_text(const FixReport& report, bool colour) {
   Terminal out(colour);
-  const int64_t repairs = std::ranges::count(report.treatments, true, &Treatment::is_applied);
+  const int64_t repairs = std::ranges::count(report.repairs, true, &RepairAttempt::is_applied);
   if (report.is_written()) {
     out.add("Wrote ", Tint::Green)
         .paragraph(fmt::format("{} with {}.", report.output,
@@ -204,18 +212,22 @@ std::string to_text(const FixReport& report, bool colour) {
                                "--only picks repairs.",
                                report.output));
   }
-  print_treatments(report.treatments, report.before, out);
-  if (!report.gates.empty()) {
+  print_repairs(report.repairs, report.before, out);
+  if (!report.runs.empty()) {
     out.line("Run on this machine", Tint::Bold);
-    std::ranges::for_each(report.gates,
-                          [&](const GateResult& gate) { print_gate(gate, report.tolerance, out); });
+    std::ranges::for_each(report.runs,
+                          [&](const RepairCheck& run) { print_run(run, report.tolerance, out); });
     out.line(fmt::format("Forecast for the {}", report.before.chip->title), Tint::Bold);
-    item(fmt::format("before: {} a call, {}", format_ms(report.before.slowest_call.ms),
-                     count_findings(report.before)),
-         out);
-    item(fmt::format("after:  {} a call, {}", format_ms(report.after.slowest_call.ms),
-                     count_findings(report.after)),
-         out);
+    print_item(fmt::format("before: {} a call, {}", format_ms(report.before.slowest_call.ms),
+                           count_findings(report.before)),
+               out);
+    print_item(fmt::format("after:  {} a call, {}", format_ms(report.after.slowest_call.ms),
+                           count_findings(report.after)),
+               out);
+  }
+  if (report.runs.empty()) {
+    out.paragraph(
+        "Not judged: nothing was run. `aneroid verify` compares a model with its source.");
   }
   if (report.is_written()) {
     print_for_app(report.new_interface, "The app must now call", report.new_kernels, out);
@@ -226,10 +238,19 @@ std::string to_text(const FixReport& report, bool colour) {
 
 std::string to_html(const FixReport& report) {
   PageOptions page{.labels = {"Before", "After"}, .shown = 1};
-  for (const Treatment& treatment : report.treatments) {
-    page.remarks.push_back(fmt::format("{} {}.",
-                                       treatment.is_applied ? "Repaired" : "Did not repair",
-                                       describe(treatment, report.before.programs.size() > 1)));
+  if (!report.is_written()) {
+    page.remarks.push_back(
+        fmt::format("Failed: the repaired model did not pass its check, so {} was not written.",
+                    report.output));
+  }
+  for (const RepairCheck& run : report.runs) {
+    if (run.verdict() == Verdict::NotJudged) {
+      page.remarks.push_back(fmt::format("Not judged in full: `{}`.", run.method));
+    }
+  }
+  for (const RepairAttempt& attempt : report.repairs) {
+    page.remarks.push_back(fmt::format("{} {}.", attempt.is_applied ? "Repaired" : "Did not repair",
+                                       describe(attempt, report.before.programs.size() > 1)));
   }
   return to_html(std::vector{report.before, report.after}, page);
 }
@@ -242,40 +263,19 @@ std::string to_text(const CompileReport& report, bool colour) {
                                report.check.chip->title, format_ms(report.check.slowest_call.ms)));
   } else {
     out.add("Failed: ", Tint::Red)
-        .paragraph(fmt::format("{} was not written. Try --precision fp32, or a wider --tolerance.",
-                               report.output));
+        .paragraph(fmt::format("{} was not written. {}", report.output, advice_for(report)));
   }
-  std::ranges::for_each(report.methods,
-                        [&](const auto& method) { print_method(method, report.tolerance, out); });
+  std::ranges::for_each(report.methods, [&](const auto& method) {
+    print_compiled_method(method, report.tolerance, out);
+  });
   if (report.is_written()) {
-    print_treatments(report.treatments, report.check, out);
+    print_repairs(report.repairs, report.check, out);
     // It is PyTorch's own but for a package, and a language model's runs to pages.
     const bool is_package = report.check.format == "mlpackage";
     print_for_app(is_package ? report.interface : std::vector<std::string>(), "An app calls",
                   report.kernels, out);
+    print_needs(report.check, out);
     print_findings_left(report.check, report.output, out);
-  }
-  return out.text();
-}
-
-std::string to_text(const VerifyReport& report, bool colour) {
-  Terminal out(colour);
-  const std::string other = report.reference.empty() ? "the expected outputs" : report.reference;
-  const std::string steps = fmt::format("{}{}", counted(report.steps, "step"),
-                                        report.has_generated_inputs ? " of generated inputs" : "");
-  if (report.agrees()) {
-    out.add("Agrees: ", Tint::Green)
-        .paragraph(fmt::format("{} matches {} {}, over {} on this machine.", report.path, other,
-                               within(report.outputs, report.tolerance), steps));
-    return out.text();
-  }
-  out.add("Mismatch: ", Tint::Red)
-      .paragraph(report.fault.empty()
-                     ? fmt::format("{} differs from {} over {}.", report.path, other, steps)
-                     : report.fault + ".");
-  print_mismatches(report.outputs, out);
-  if (report.cause) {
-    print_cause(*report.cause, report, out);
   }
   return out.text();
 }

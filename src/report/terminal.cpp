@@ -29,7 +29,7 @@ bool Terminal::wants_colour() {
 }
 
 Terminal& Terminal::add(std::string_view text) {
-  std::string safe = printable(text);
+  std::string safe = printable_lines(text);
   std::ranges::replace(safe, '\n', ' ');
   text_ += safe;
   column_ += width_of(safe);

@@ -94,6 +94,15 @@ Var operator/(Var x, Var y) {
   return is_neutral(x, y, 1) ? x : binary("real_div", x, y);
 }
 
+Var mod(Var x, Var y) {
+  // Right whichever sign a device gives the remainder.
+  const Var rest = binary("mod", x, y);
+  const Var is_opposed = known_number(y) > 0
+                             ? less(rest, 0)
+                             : (less(rest, 0) & greater(y, 0)) | (greater(rest, 0) & less(y, 0));
+  return where(is_opposed, rest + y, rest);
+}
+
 Var log(Var x) {
   return x.builder().op("log", {{"x", x}, {"epsilon", like(x, 0)}});
 }
@@ -123,6 +132,24 @@ Var where(Var condition, Var a, Var b) {
 Var reduce(std::string_view type, Var x, const Ints& axes, bool keeps_axes) {
   return axes.empty() ? x
                       : x.builder().op(type, {{"x", x}, {"axes", axes}, {"keep_dims", keeps_axes}});
+}
+
+Var conv_transpose(Builder& builder, std::vector<Given> arguments) {
+  std::erase_if(arguments, [](const Given& given) { return given.name == "output_shape"; });
+  const Var result = builder.op("conv_transpose", arguments);
+  if (!result.type().is_static() || result.constant()) {
+    return result;
+  }
+  arguments.emplace_back("output_shape", result.shape());
+  return builder.op("conv_transpose", arguments);
+}
+
+void write_state(Var state, Var value) {
+  Builder& builder = state.builder();
+  if (value.constant()) {
+    value = minimum(abs(builder.op("read_state", {{"input", state}})), 0) + value;
+  }
+  builder.results("write_state", {{"input", state}, {"data", value}});
 }
 
 Var safe_softplus(Var x) {

@@ -95,9 +95,9 @@ template <typename Y>
 Var floor_div(Var x, Y y) {
   return binary("floor_div", x, y);
 }
-template <typename Y>
-Var mod(Var x, Y y) {
-  return binary("mod", x, y);
+Var mod(Var x, Var y);
+inline Var mod(Var x, double y) {
+  return mod(x, like(x, y));
 }
 
 inline Var abs(Var x) {
@@ -127,6 +127,13 @@ inline Var where(Var condition, double a, Var b) {
 
 /// An op such as "reduce_sum" over `axes`; `x` itself if there are none.
 Var reduce(std::string_view type, Var x, const Ints& axes, bool keeps_axes = true);
+
+/// A `conv_transpose` that states its `output_shape` where that is fixed, as coremltools' do.
+Var conv_transpose(Builder& builder, std::vector<Given> arguments);
+
+/// Stores `value` in `state`. A constant is first added to zeros made from the state, since Core ML
+/// is reported to crash while it loads a program that writes one (rule constant-state).
+void write_state(Var state, Var value);
 
 // Forms that cannot overflow in fp16 unless their result does.
 

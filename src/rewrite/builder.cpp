@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ops/defaults.h"
 #include "ops/verifier.h"
 #include "rewrite/folding.h"
 #include "rewrite/names.h"
@@ -13,10 +14,6 @@ namespace {
 
 /// Constants up to this many elements are compared by value, to be shared.
 constexpr int64_t kSharedElements = 64;
-
-bool has_effect(std::string_view type) {
-  return type.starts_with("random_") || type.ends_with("_state");
-}
 
 std::string key_of(const Op& op) {
   std::string key = op.type;
@@ -114,18 +111,22 @@ Op Builder::assemble(std::string_view type, const std::vector<Given>& arguments)
       op.inputs.push_back(std::move(argument));
     }
   }
+  for (auto& [name, value] : left_out_defaults(function_, op)) {
+    op.set_input(name, constant(std::move(value)).id());
+  }
   return op;
 }
 
 Vars Builder::results(std::string_view type, const std::vector<Given>& arguments) {
   Op op = assemble(type, arguments);
-  const std::string key = has_effect(type) ? "" : key_of(op);
+  const bool is_unrepeatable = has_trait(type, kRandom | kUsesState);
+  const std::string key = is_unrepeatable ? "" : key_of(op);
   if (const auto found = made_.find(key); found != made_.end()) {
     return found->second;
   }
   return with_context(type, [&] {
     const Types types = infer_types(function_, op);
-    std::optional<Vars> values = has_effect(type) ? std::nullopt : folded(op, types);
+    std::optional<Vars> values = is_unrepeatable ? std::nullopt : folded(op, types);
     if (!values) {
       embed_constants(function_, op);
       values = append(std::move(op), types, name_for(type));
@@ -163,6 +164,7 @@ Vars Builder::append(Op op, const Types& types, std::string_view name, const Lit
   set_op_name(op, types.empty() ? unique_name(name) : function_.name_of(op));
   op.index = origin_.index;
   op.source = literal ? std::nullopt : origin_.source;
+  op.module = literal ? "" : origin_.module;
   ops_.push_back(std::move(op));
   return values;
 }
@@ -171,6 +173,12 @@ const Op* Builder::producer(Var value, std::string_view type) const {
   const auto found = producers_.find(value.id());
   return found != producers_.end() && ops_[found->second].type == type ? &ops_[found->second]
                                                                        : nullptr;
+}
+
+const Op* Builder::producer(Var value, Traits traits) const {
+  const auto found = producers_.find(value.id());
+  return found != producers_.end() && has_trait(ops_[found->second], traits) ? &ops_[found->second]
+                                                                             : nullptr;
 }
 
 void Builder::refine(Var value, const Shape& shape) {
@@ -182,6 +190,13 @@ void Builder::refine(Var value, const Shape& shape) {
   type.shape.resize(shape.size(), kUnknown);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     type.shape[axis] = shape[axis] == kUnknown ? type.shape[axis] : shape[axis];
+  }
+}
+
+void Builder::name_sizes(Var value, std::vector<NamedSize> sizes) {
+  Value& named = function_[value.id()];
+  if (named.sizes.empty() && sizes.size() == named.type.shape.size()) {
+    named.sizes = std::move(sizes);
   }
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/function.h"
+#include "ops/traits.h"
 
 namespace aneroid {
 
@@ -70,6 +71,7 @@ class Builder {
     std::string name;
     int index = -1;
     std::optional<SourceLine> source;
+    std::string module;
   };
 
   explicit Builder(Function& function);
@@ -99,8 +101,11 @@ class Builder {
   /// The op that made `value`, if it is of `type` and was made since `take_ops` was last called.
   /// Good until the next op is made.
   const Op* producer(Var value, std::string_view type) const;
+  const Op* producer(Var value, Traits traits) const;
   /// Fills in sizes that inference could not know.
   void refine(Var value, const Shape& shape);
+  /// Says which sizes `value` has, unless that is known or they are not one for each axis.
+  void name_sizes(Var value, std::vector<NamedSize> sizes);
   /// A name like `wanted` that is legal in MIL, and that no other value has or will get.
   std::string unique_name(std::string_view wanted);
 

@@ -17,7 +17,7 @@ std::optional<Var> affine_weight(Builder& builder, const Tensor& data, const Ten
   const DType dtype = is_signed_integer(data.dtype()) ? DType::I8 : DType::U8;
   const Shape shape = scale.count() == 1 ? Shape() : Shape{scale.count()};
   return builder.op(
-      "constexpr_affine_dequantize",
+      decoder_for(Compression::Affine),
       {{"quantized_data", data.lazily_as(dtype)},
        {"scale", scale.reshaped(shape)},
        {"axis", axis},
@@ -37,14 +37,14 @@ std::optional<Var> scaled_weight(Builder& builder, const Tensor& data, const Ten
   if (offset) {
     arguments.emplace_back("offset", *offset);
   }
-  return builder.op("constexpr_blockwise_shift_scale", arguments);
+  return builder.op(decoder_for(Compression::Blockwise), arguments);
 }
 
 std::optional<Var> palette_weight(Builder& builder, const Tensor& indices, const Tensor& table) {
   if (builder.function().opset() < Opset::Ios18) {
     return std::nullopt;
   }
-  return builder.op("constexpr_lut_to_dense", {{"indices", indices}, {"lut", table}});
+  return builder.op(decoder_for(Compression::Palette), {{"indices", indices}, {"lut", table}});
 }
 
 std::optional<DType> index_dtype(int64_t bits) {

@@ -16,7 +16,7 @@ int64_t checked(bool overflowed, const int64_t& result) {
 
 }  // namespace
 
-Dim::Dim(Var value) {
+Dim::Dim(Var value, std::string name) : name_(std::move(name)) {
   require(element_count(value.shape()) == 1, "a size must be one number, not {}",
           to_string(value.type()));
   if (const std::optional<Tensor> tensor = value.constant()) {
@@ -128,8 +128,11 @@ Dim size(Var x, int64_t axis) {
   if (x.rank() == 0) {
     return 1;
   }
-  const int64_t declared = x.shape()[at];
-  return declared != kUnknown ? Dim(declared) : Dim(select(unary("shape", x), 0, at));
+  if (x.shape()[at] != kUnknown) {
+    return x.shape()[at];
+  }
+  const std::vector<NamedSize> named = x.builder().function()[x.id()].sizes;
+  return Dim(select(unary("shape", x), 0, at), named.empty() ? "" : named[at].name);
 }
 
 Dims sizes(Var x) {

@@ -12,7 +12,8 @@ class Dim {
  public:
   // NOLINTNEXTLINE(google-explicit-constructor): a number is a Dim.
   Dim(int64_t value) : known_(value) {}
-  explicit Dim(Var value);
+  /// `name` is that of the NamedSize that it is, if any.
+  explicit Dim(Var value, std::string name = "");
 
   bool is_known() const { return !value_; }
   /// Throws an Error unless it is known.
@@ -23,13 +24,17 @@ class Dim {
   Var var(Builder& builder) const { return value_ ? *value_ : builder.integer(known_); }
 
   /// Whether the two are known to be equal.
-  bool operator==(const Dim&) const = default;
+  bool operator==(const Dim& other) const {
+    return (known_ == other.known_ && value_ == other.value_) ||
+           (!name_.empty() && name_ == other.name_);
+  }
   friend Dim combine(std::string_view type, const Dim& a, const Dim& b,
                      int64_t (*known)(int64_t, int64_t));
 
  private:
   int64_t known_ = 0;
   std::optional<Var> value_;
+  std::string name_;
 };
 
 using Dims = std::vector<Dim>;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/traits.h"
 #include "ops/verifier.h"
 
 namespace aneroid {
@@ -36,8 +37,7 @@ Tensor deferred_result(const Function& function, Op op, const Type& type) {
 
 /// The result of an op that needs no pass over the data of `x`.
 std::optional<Tensor> relabelled(const Function& function, const Op& op, const Type& type) {
-  if (op.type == "reshape" || op.type == "expand_dims" || op.type == "squeeze" ||
-      op.type == "identity") {
+  if (has_trait(op, kReshapes)) {
     return function.constant(op, "x")->reshaped(type.shape);
   }
   if (op.type != "cast") {
@@ -86,8 +86,8 @@ void embed_constants(Function& function, Op& op) {
     return;
   }
   const bool takes_attributes = function.opset() < Opset::Ios18 ||
-                                op.type == "constexpr_affine_dequantize" ||
-                                op.type == "constexpr_cast";
+                                compression_of(&op) == Compression::Affine ||
+                                compression_of(&op) == Compression::Cast;
   for (Argument& argument : op.inputs) {
     const LiteralPtr literal = function[argument.values[0]].literal;
     if (literal && takes_attributes) {

@@ -21,12 +21,8 @@ Shape with_size(Shape shape, int axis, int64_t size) {
 
 /// `x` before any ops that only changed its shape.
 Var before_reshapes(Var x) {
-  for (const std::string_view type : {"reshape", "expand_dims", "squeeze"}) {
-    if (const Op* op = x.builder().producer(x, type)) {
-      return before_reshapes(x.builder()[*op->input("x")]);
-    }
-  }
-  return x;
+  const Op* op = x.builder().producer(x, kReshapes);
+  return op != nullptr ? before_reshapes(x.builder()[*op->input("x")]) : x;
 }
 
 /// An axis of a tensor that has one.
@@ -60,17 +56,8 @@ std::vector<Given> slice_arguments(Var x, int axis, const Dim& begin, const Dim&
           {"squeeze_mask", std::vector<bool>(x.rank(), false)}};
 }
 
-/// Adds the parameter that `gather` and its kin need from iOS 17.
 Var gathered(std::string_view type, Var x, int64_t axis, Var indices) {
-  std::vector<Given> arguments = {{"x", x}, {"indices", indices}, {"axis", real_axis(x, axis)}};
-  const Opset opset = x.builder().function().opset();
-  if (type == "gather" && opset >= Opset::Ios16) {
-    arguments.emplace_back("batch_dims", 0);
-  }
-  if (opset >= Opset::Ios17) {
-    arguments.emplace_back("validate_indices", false);
-  }
-  return x.builder().op(type, arguments);
+  return x.builder().op(type, {{"x", x}, {"indices", indices}, {"axis", real_axis(x, axis)}});
 }
 
 }  // namespace
@@ -245,11 +232,15 @@ Var select(Var x, int64_t axis, const Dim& index) {
 Var replace_slice(Var x, int64_t axis, const Dim& begin, const Dim& end, int64_t step, Var update) {
   const int at = real_axis(x, axis);
   const int64_t length = x.shape()[at];
-  if (element_count(update.shape()) == 0) {
+  if (std::ranges::count(update.shape(), 0) > 0) {
     return x;
   }
   if (step == 1 && begin.is_known() && end.is_known() && length != kUnknown) {
     return concat({slice(x, at, 0, begin), update, slice(x, at, end, length)}, at);
+  }
+  if (x.builder().function().opset() < Opset::Ios18) {
+    const Var places = slice(arange(x.builder(), size(x, at)), 0, begin, end, step);
+    return scatter("scatter", x, at, places, update, "update");
   }
   std::vector<Given> arguments = slice_arguments(x, at, begin, end, step);
   arguments.emplace_back("update", update);
@@ -387,6 +378,20 @@ Var gather(Var x, int64_t axis, const Ints& indices) {
 
 Var gather_along(Var x, int64_t axis, Var indices) {
   return gathered("gather_along_axis", x, axis, indices);
+}
+
+Var scatter(std::string_view type, Var x, int axis, Var indices, Var updates,
+            std::string_view mode) {
+  if (std::ranges::count(updates.shape(), 0) > 0) {
+    return x;
+  }
+  if (x.dtype() == DType::Bool) {
+    return cast(scatter(type, cast(x, DType::I64), axis, indices, cast(updates, DType::I64), mode),
+                DType::Bool);
+  }
+  return x.builder().op(
+      type,
+      {{"data", x}, {"indices", indices}, {"updates", updates}, {"axis", axis}, {"mode", mode}});
 }
 
 Var full(Builder& builder, const Dims& sizes, DType dtype, double value) {

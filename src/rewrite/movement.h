@@ -47,6 +47,9 @@ Var gather(Var x, int64_t axis, Var indices);
 Var gather(Var x, int64_t axis, const Ints& indices);
 /// The same where `indices` has the rank of `x`, and picks one element each.
 Var gather_along(Var x, int64_t axis, Var indices);
+/// `x` with `updates` at `indices`, by an op such as "scatter", combined with it by `mode`.
+Var scatter(std::string_view type, Var x, int axis, Var indices, Var updates,
+            std::string_view mode);
 
 Var full(Builder& builder, const Dims& sizes, DType dtype, double value);
 /// 0, 1, ... as int64.

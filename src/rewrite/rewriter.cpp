@@ -13,7 +13,7 @@ namespace {
 using Substitutes = std::unordered_map<ValueId, ValueId>;
 
 Builder::Origin origin_of(const Function& function, const Op& op) {
-  return {function.name_of(op), op.index, op.source};
+  return {function.name_of(op), op.index, op.source, op.module};
 }
 
 class Rewriter {
@@ -80,7 +80,9 @@ class Rewriter {
     for (ValueId& id : made.outputs) {
       if (const auto heir = heirs.find(id); heir != heirs.end()) {
         Value& old = function_[heir->second];
-        old = {old.name, function_[id].type, function_[id].literal};
+        const Value& fresh = function_[id];
+        old = {old.name, fresh.type, fresh.literal, "",
+               old.type.shape == fresh.type.shape ? old.sizes : fresh.sizes};
         substitutes_[id] = heir->second;
         id = heir->second;
         set_op_name(made, function_.name_of(made));
@@ -100,8 +102,28 @@ bool has_effect(const Op& op) {
   const auto any_has = [](const Block& block) {
     return std::ranges::any_of(block.ops, has_effect);
   };
-  return op.type == "write_state" || op.type == "coreml_update_state" ||
-         find_op(op.type) == nullptr || std::ranges::any_of(op.blocks, any_has);
+  return has_trait(op, kWritesState) || find_op(op.type) == nullptr ||
+         std::ranges::any_of(op.blocks, any_has);
+}
+
+/// Marks each `identity` that is the only use of an input: coremltools leaves no input unread.
+void keep_inputs_read(const Function& function, std::vector<bool>& is_live) {
+  std::vector<int> reads(function.values.size(), -1);
+  for (const ValueId id : function.inputs) {
+    reads[static_cast<size_t>(id)] = 0;
+  }
+  for (const Op& op : function.body.ops) {
+    for_each_operand(op, [&](ValueId id) {
+      int& count = reads[static_cast<size_t>(id)];
+      count += count >= 0 ? 1 : 0;
+    });
+  }
+  for (const Op& op : function.body.ops) {
+    const auto x = op.type == "identity" && op.outputs.size() == 1 ? op.input("x") : std::nullopt;
+    if (x && reads[static_cast<size_t>(*x)] == 1) {
+      is_live[static_cast<size_t>(op.outputs[0])] = true;
+    }
+  }
 }
 
 void sweep(Block& block, std::vector<bool>& is_live) {
@@ -149,15 +171,16 @@ void substitute(Block& block, const Substitutes& substitutes) {
 
 void remove_dead_ops(Function& function) {
   std::vector<bool> is_live(function.values.size());
+  keep_inputs_read(function, is_live);
   sweep(function.body, is_live);
 }
 
-Transcript::Transcript(const Function& source)
+FunctionCopy::FunctionCopy(const Function& source)
     : source_(source),
       function_{.name = source.name, .opset_name = source.opset_name},
       builder_(function_) {}
 
-Var Transcript::operator[](ValueId id) {
+Var FunctionCopy::operator[](ValueId id) {
   if (!values_.contains(id)) {
     ANEROID_ASSERT(source_.constant(id) != nullptr);
     set(id, builder_.constant(*source_.constant(id)));
@@ -165,7 +188,12 @@ Var Transcript::operator[](ValueId id) {
   return values_.at(id);
 }
 
-void Transcript::copy_ops(const std::function<Vars(const Op&, std::vector<Given>)>& emit) {
+void FunctionCopy::set(ValueId id, Var value) {
+  values_.insert_or_assign(id, value);
+  builder_.name_sizes(value, source_[id].sizes);
+}
+
+void FunctionCopy::copy_ops(const std::function<Vars(const Op&, std::vector<Given>)>& emit) {
   for (const Op& op : source_.body.ops) {
     ANEROID_ASSERT(op.blocks.empty());
     if (op.type == "const") {
@@ -186,7 +214,7 @@ void Transcript::copy_ops(const std::function<Vars(const Op&, std::vector<Given>
   }
 }
 
-Vars Transcript::outputs() {
+Vars FunctionCopy::outputs() {
   Vars values;
   for (const ValueId id : source_.body.outputs) {
     values.push_back((*this)[id]);
@@ -194,7 +222,7 @@ Vars Transcript::outputs() {
   return values;
 }
 
-Function Transcript::finish(const Vars& outputs) {
+Function FunctionCopy::finish(const Vars& outputs) {
   function_.body.ops = builder_.take_ops();
   for (const Var value : outputs) {
     function_.body.outputs.push_back(value.id());

@@ -20,18 +20,19 @@ int rewrite(Function& function, const std::function<Replacement(Builder&, const 
 /// Makes every op that reads a key of `substitutes` read its value instead.
 void substitute(Block& block, const std::unordered_map<ValueId, ValueId>& substitutes);
 
-/// Removes the ops that no result and no state depends on. Keeps ops that Aneroid does not know.
+/// Removes the ops that no result and no state depends on. Keeps ops that Aneroid does not know,
+/// and an `identity` that is all that reads an input.
 void remove_dead_ops(Function& function);
 
 /// Builds a function anew, op by op, for a pass that changes types. It takes no nested blocks.
-class Transcript {
+class FunctionCopy {
  public:
-  explicit Transcript(const Function& source);
+  explicit FunctionCopy(const Function& source);
 
   Builder& builder() { return builder_; }
   /// What stands for a value of the source.
   Var operator[](ValueId id);
-  void set(ValueId id, Var value) { values_.insert_or_assign(id, value); }
+  void set(ValueId id, Var value);
   /// Calls `emit` for each op but `const`, with what now stands for its arguments.
   void copy_ops(const std::function<Vars(const Op&, std::vector<Given>)>& emit);
   /// What stands for the source's results.

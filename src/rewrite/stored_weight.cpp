@@ -21,10 +21,7 @@ std::optional<StoredWeight> StoredWeight::find(const Function& function, const U
     return weight;
   }
   const Op* op = uses.producer(id);
-  const bool is_palette =
-      op != nullptr && op->type == "constexpr_lut_to_dense" && !op->input("vector_axis");
-  if (!is_palette && !uses.producer(id, "constexpr_blockwise_shift_scale") &&
-      !uses.producer(id, "constexpr_affine_dequantize")) {
+  if (op == nullptr || !has_trait(*op, kQuantized) || op->input("vector_axis")) {
     return std::nullopt;
   }
   weight.op_ = op->type;
@@ -41,7 +38,7 @@ std::optional<StoredWeight> StoredWeight::find(const Function& function, const U
 
 bool StoredWeight::varies_by_row(const std::string& name) const {
   const Tensor& argument = arguments_.at(name);
-  if (op_ == "constexpr_affine_dequantize" && name != "quantized_data") {
+  if (op_ == decoder_for(Compression::Affine) && name != "quantized_data") {
     return argument.count() > 1 && arguments_.at("axis").to_ints().at(0) % type_.rank() == 0;
   }
   return argument.rank() > 0 && argument.shape()[0] > 1;

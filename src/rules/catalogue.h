@@ -15,12 +15,15 @@
   RULE(boundary_conversion)  \
   RULE(many_partitions)      \
   RULE(narrow_io)            \
+  RULE(size_one_refused)     \
+  RULE(needs_sdk)            \
   RULE(wrong_type)           \
   RULE(bad_arguments)        \
   RULE(constant_length)      \
   RULE(op_too_new)           \
   RULE(rank_limit)           \
   RULE(os_too_old)           \
+  RULE(no_inputs)            \
   RULE(unknown_op)           \
   RULE(diagonal_as_mask)     \
   RULE(avg_pool_overhang)    \
@@ -32,12 +35,17 @@
   RULE(narrowed_data)        \
   RULE(integer_via_fp16)     \
   RULE(quantized_table)      \
+  RULE(negative_mod)         \
+  RULE(dropped_antialias)    \
   RULE(softplus_overflow)    \
   RULE(logsumexp_overflow)   \
   RULE(log_of_softmax)       \
   RULE(square_overflow)      \
+  RULE(stream_overflow)      \
   RULE(infinite_mask)        \
   RULE(slice_saturation)     \
+  RULE(nan_test)             \
+  RULE(int32_overflow)       \
   RULE(fused_attention)      \
   RULE(pow_base_two)         \
   RULE(conv_corner)          \
@@ -50,10 +58,14 @@
   RULE(bool_tile)            \
   RULE(runtime_weights)      \
   RULE(flexible_pooling)     \
+  RULE(deconv_stride)        \
+  RULE(deconv_crop)          \
+  RULE(computed_range)       \
   RULE(narrow_state)         \
   RULE(stacked_cache)        \
   RULE(state_dtype)          \
   RULE(state_returned)       \
+  RULE(constant_state)       \
   RULE(state_update)         \
   RULE(unshared_state)       \
   RULE(weights_size)         \

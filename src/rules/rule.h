@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -25,8 +26,38 @@ std::string_view name_of(Effect effect);
 std::string_view name_of(RepairGrade grade);
 
 class Subject;
+struct Finding;
+struct RepairContext;
 
-/// One kind of trouble that can be seen in a file. Each is defined in its own file, with its check.
+/// A cure for the findings of one rule.
+struct Repair {
+  enum class Purpose : uint8_t {
+    /// Avoids a failure or an overflow, or lifts a bar at no cost, and keeps the results.
+    Safety,
+    /// Keeps the results, and is itself kept only if the forecast gains.
+    Speed,
+    /// Is meant to give other results.
+    Change,
+  };
+
+  /// Repairs are applied by stage, and within one in the order of their rules. Forms are settled
+  /// before boundaries move, and the program is cut last.
+  enum class Stage : uint8_t { Values, Weights, Forms, Speed, Boundary, Dtypes, Order, Cut };
+
+  RepairGrade grade = RepairGrade::Exact;
+  Purpose purpose = Purpose::Safety;
+  Stage stage = Stage::Forms;
+  /// Returns what it did, as a clause; empty if it could do nothing, in which case the caller
+  /// discards the model that it was given.
+  std::function<std::string(const RepairContext&)> apply;
+  /// Whether it changes the function's inputs or outputs, which only a host can hide from an app.
+  bool moves_boundary = false;
+  /// A quick test of whether it suits a finding. Null means that it always does.
+  bool (*suits)(const Model& model, const Finding& finding) = nullptr;
+};
+
+/// One kind of trouble that can be seen in a file. Each is defined in its own file, with its check
+/// and its repairs.
 struct Rule {
   /// Such as "extent-limit".
   std::string_view id;
@@ -44,6 +75,10 @@ struct Rule {
   std::vector<std::string_view> sources;
   /// Reports what it finds in one function.
   void (*check)(Subject& subject) = nullptr;
+  /// In the order in which they are tried.
+  std::vector<Repair> repairs;
+  /// The id of another rule, if it is that one's repair that cures this too.
+  std::string_view repaired_with;
 };
 
 /// One cause of trouble in one function, with every op that has it.

@@ -4,20 +4,22 @@
 #include <unordered_set>
 #include <utility>
 
+#include "ops/registry.h"
 #include "ops/verifier.h"
 #include "support/text.h"
 
 namespace aneroid {
 
 Subject::Subject(const Model& model, const FunctionSite& site, const Graph& graph,
-                 const Target& target, const Forecast& forecast)
+                 const Target& target, const Forecast& forecast,
+                 const std::vector<CallSite>& call_sites)
     : model(model),
       site(site),
       function(graph.function),
       graph(graph),
       target(target),
       forecast(forecast),
-      calls(delegate_calls(model, site)),
+      calls(delegate_calls(model, site, call_sites)),
       problems_(verify(function)) {
   for_each_op(function.body, [&](const Op& op) { ops_by_type_[op.type].push_back(&op); });
   forecasts_.reserve(forecast.ops.size());
@@ -28,8 +30,15 @@ Subject::Subject(const Model& model, const FunctionSite& site, const Graph& grap
 
 Subject::~Subject() = default;
 
-Ops Subject::ops(std::initializer_list<std::string_view> types,
-                 const std::function<bool(const Op&)>& matches) const {
+OpTypes::OpTypes(Traits traits) {
+  for (const OpDef& def : all_ops()) {
+    if ((def.traits & traits) != 0) {
+      push_back(def.name);
+    }
+  }
+}
+
+Ops Subject::ops(const OpTypes& types, const std::function<bool(const Op&)>& matches) const {
   Ops found;
   for (const std::string_view type : types) {
     const auto entry = ops_by_type_.find(type);
@@ -43,7 +52,7 @@ Ops Subject::ops(std::initializer_list<std::string_view> types,
   return found;
 }
 
-Ops Subject::eligible_ops(std::initializer_list<std::string_view> types,
+Ops Subject::eligible_ops(const OpTypes& types,
                           const std::function<bool(const Op&)>& matches) const {
   return ops(types, [&](const Op& op) {
     return target.allows_ane() && forecast_of(op).support.runs.value_or(true) &&

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <functional>
 #include <initializer_list>
@@ -8,8 +8,9 @@
 #include <unordered_map>
 #include <vector>
 
+#include "analysis/delegate_call.h"
+#include "analysis/ranges.h"
 #include "ane/forecast.h"
-#include "rules/delegate_call.h"
 #include "rules/rule.h"
 
 namespace aneroid {
@@ -18,11 +19,17 @@ struct Problem;
 
 using Ops = std::vector<const Op*>;
 
+/// Op types, by name or by any of their traits.
+struct OpTypes : std::vector<std::string_view> {
+  OpTypes(std::initializer_list<std::string_view> names) : vector(names) {}
+  OpTypes(Traits traits);  // NOLINT(google-explicit-constructor)
+};
+
 /// One function as the rules see it, and the list that they add their findings to.
 class Subject {
  public:
   Subject(const Model& model, const FunctionSite& site, const Graph& graph, const Target& target,
-          const Forecast& forecast);
+          const Forecast& forecast, const std::vector<CallSite>& call_sites);
   Subject(const Subject&) = delete;
   Subject& operator=(const Subject&) = delete;
   ~Subject();
@@ -35,14 +42,14 @@ class Subject {
   const Forecast& forecast;
   /// Empty unless the model is a .pte.
   const std::vector<DelegateCall> calls;
+  /// Null unless the model has been run.
+  const ObservedRanges* ranges = nullptr;
 
   /// The ops of these types, at any depth, for which `matches` holds if it is given.
-  Ops ops(std::initializer_list<std::string_view> types,
-          const std::function<bool(const Op&)>& matches = {}) const;
+  Ops ops(const OpTypes& types, const std::function<bool(const Op&)>& matches = {}) const;
   /// The same, but only those that Core ML may give to the Neural Engine. A reported fault counts
   /// for these wherever they are forecast to run, since placement can change with a release.
-  Ops eligible_ops(std::initializer_list<std::string_view> types,
-                   const std::function<bool(const Op&)>& matches = {}) const;
+  Ops eligible_ops(const OpTypes& types, const std::function<bool(const Op&)>& matches = {}) const;
   /// The ops that `obstacle` keeps off the Neural Engine; none if the units rule it out anyway.
   Ops blocked_by(Obstacle obstacle) const;
   /// The forecast of an op that is not a constant.

@@ -27,7 +27,7 @@ class Nesting {
 
 const Op* Constants::expression(ValueId id) const {
   const Op* op = uses_.producer(id);
-  return op != nullptr && op->type.starts_with("constexpr_") ? op : nullptr;
+  return op != nullptr && op->is_decoder() ? op : nullptr;
 }
 
 OpCall Constants::call_of(const Op& expression) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/slicing.h"
-#include "runtime/quirks.h"
+#include "runtime/engine/engine.h"
 #include "runtime/storage.h"
 
 namespace aneroid {
@@ -57,7 +57,7 @@ Interpreter::Interpreter(const Function& function, const SessionOptions& options
       weights_(constants_, *options.pool),
       plan_(make_plan(function)),
       slots_(function.values.size()),
-      shows_results_(options.observer || options.numerics == Numerics::Ane) {}
+      shows_results_(options.observer || models_engine(options.numerics)) {}
 
 Results Interpreter::run(const std::vector<ValueId>& ids, Results inputs) {
   iterations_ = 0;
@@ -228,7 +228,7 @@ void Interpreter::run_reference(Step& step) {
     return;
   }
   Results results = evaluate(*step.def, step.call);
-  const bool rounds = options_.numerics != Numerics::Fp32 && !step.def->moves_data;
+  const bool rounds = rounds_at_once(step) && (step.def->traits & kMovesData) == 0;
   for (size_t i = 0; i < results.size(); ++i) {
     if (auto* tensor = std::get_if<Tensor>(&results[i])) {
       *tensor = stored(std::move(*tensor), function_[step.call.op.outputs[i]].type.dtype, rounds);
@@ -237,10 +237,14 @@ void Interpreter::run_reference(Step& step) {
   finish(step, std::move(results));
 }
 
+bool Interpreter::rounds_at_once(const Step& step) const {
+  return options_.numerics != Numerics::Fp32 &&
+         !(step.takes_engine_result && engine::rounds_result(step.call.op, options_.numerics));
+}
+
 void Interpreter::finish(Step& step, Results results) {
-  if (options_.numerics == Numerics::Ane && results.size() == 1 &&
-      step.call.results[0].is_tensor()) {
-    results[0] = with_quirks(options_.quirks, step.call, tensor_in(results[0]));
+  if (step.takes_engine_result && tensor_in(results[0]).count() > 0) {
+    results[0] = engine::with_engine_result(options_, step.call, tensor_in(results[0]));
   }
   set_outputs(step.call.op, std::move(results));
 }
@@ -307,10 +311,27 @@ void Interpreter::settle(Step& step) {
   }
   lasting.results = step.call.results = fixed ? *fixed : infer(*step.def, step.call);
   check_results(function_, lasting);
-  const bool rounds = options_.numerics != Numerics::Fp32 && !lasting.results.empty() &&
-                      lasting.results[0].dtype == DType::F16;
-  step.twin = twins::twin_for({lasting, weights_, rounds});
+  choose_twin(step, lasting);
   step.is_settled = fixed.has_value();
+}
+
+void Interpreter::choose_twin(Step& step, const OpCall& call) {
+  const auto& is_placed = options_.quirks.on_neural_engine;
+  const bool is_half = !call.results.empty() && call.results[0].dtype == DType::F16;
+  step.takes_engine_result = models_engine(options_.numerics) && is_half &&
+                             call.results.size() == 1 && call.results[0].is_tensor() &&
+                             (!is_placed || is_placed(call.op));
+  const twins::Site site{call, weights_, is_half && rounds_at_once(step)};
+  step.twin = twins::twin_for(site);
+  if (!step.takes_engine_result || !has_trait(call.op, kLayer) || !step.twin.compute) {
+    return;
+  }
+  const std::optional<float> scale = engine::int8_scale(function_, uses_, call.op, weights_);
+  // The limit is then that of the integers, or is met by the running sum itself.
+  step.takes_engine_result = !scale && options_.numerics != Numerics::Ane;
+  if (options_.numerics == Numerics::Ane) {
+    step.twin = engine::layer_twin(site, scale);
+  }
 }
 
 void Interpreter::set_outputs(const Op& op, Results values) {

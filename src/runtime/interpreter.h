@@ -37,6 +37,8 @@ class Interpreter {
   void bind(Step& step, const Shape* carried_shape = nullptr);
   void bind_dense(Step& step);
   void settle(Step& step);
+  void choose_twin(Step& step, const OpCall& call);
+  bool rounds_at_once(const Step& step) const;
   void set_outputs(const Op& op, Results values);
   bool is_true(ValueId id);
   Datum& dense_value(ValueId id);
@@ -52,7 +54,7 @@ class Interpreter {
   twins::WeightCache weights_;
   Plan plan_;
   std::vector<Slot> slots_;
-  /// Whether every op's result must exist as a tensor, for an observer or for quirks.
+  /// Whether every op's result must exist as a tensor, for an observer or for the engine's sake.
   bool shows_results_;
   int64_t iterations_ = 0;
 };

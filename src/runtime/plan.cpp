@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "ops/traits.h"
+
 namespace aneroid {
 namespace {
 
@@ -10,7 +12,7 @@ Step::Kind kind_of(std::string_view type) {
   if (type == "cond" || type == "while_loop") {
     return type == "cond" ? Step::Kind::Cond : Step::Kind::While;
   }
-  if (type.ends_with("_state")) {
+  if (has_trait(type, kUsesState)) {
     return type == "read_state" ? Step::Kind::ReadState : Step::Kind::WriteState;
   }
   return type == "slice_update" ? Step::Kind::SliceUpdate : Step::Kind::Compute;

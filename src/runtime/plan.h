@@ -32,6 +32,8 @@ struct Step {
   /// Whether `call.results` and `twin` hold for the shapes in `call`, whatever the values.
   bool is_settled = false;
   twins::Twin twin;
+  /// Whether its result is still to be made what the Neural Engine would give.
+  bool takes_engine_result = false;
   /// For each operand, its value in this run if that is strided.
   std::vector<const Strided*> strided;
 };

@@ -44,8 +44,7 @@ void check_values(const Value& input, const Tensor& given) {
   }
 }
 
-Tensor input_for(const Function& function, const Value& input, const NamedValues& values) {
-  const Feature* feature = find_feature(function.signature.inputs, input.name);
+Tensor input_for(const Feature* feature, const Value& input, const NamedValues& values) {
   const auto given = values.find(input.name);
   if (given == values.end()) {
     require(feature != nullptr && feature->is_optional, "the input `{}` is missing", input.name);
@@ -60,14 +59,30 @@ Tensor input_for(const Function& function, const Value& input, const NamedValues
   return *tensor;
 }
 
-void check_names(const Signature& signature, const NamedValues& inputs) {
-  for (const auto& [name, value] : inputs) {
-    if (find_feature(signature.inputs, name) == nullptr) {
-      fail("there is no input `{}`; the model takes {}", name,
-           signature.inputs.empty()
-               ? "none"
-               : join(signature.inputs, ", ", [](const Feature& input) { return input.name; }));
+/// Core ML takes the enumerated shapes of several inputs only from one position in their lists
+/// (apple/coremltools#2271).
+void check_pairing(const Signature& signature, const NamedValues& values) {
+  const Feature* first = nullptr;
+  std::vector<bool> is_possible;
+  for (const Feature& feature : signature.inputs) {
+    const auto given = feature.enumerated.size() > 1 && feature.kind == Feature::Kind::Array
+                           ? values.find(feature.name)
+                           : values.end();
+    if (given == values.end()) {
+      continue;
     }
+    const Shape& shape = std::get<Tensor>(given->second).shape();
+    first = first != nullptr ? first : &feature;
+    is_possible.resize(first->enumerated.size(), true);
+    for (size_t at = 0; at < is_possible.size(); ++at) {
+      is_possible[at] =
+          is_possible[at] && at < feature.enumerated.size() && feature.enumerated[at] == shape;
+    }
+    require(
+        std::ranges::count(is_possible, true) > 0,
+        "the shape {} of `{}` does not go with that of `{}`; Core ML pairs enumerated shapes by "
+        "their position in each input's list",
+        to_string(shape), feature.name, first->name);
   }
 }
 
@@ -81,6 +96,7 @@ Predictor::Predictor(const Program& program, std::string_view function,
   }
   add_stages(program, function, shared);
   signature_ = program.is_ml_program() ? &stages_.front().function->signature : &program.signature;
+  inputs_ = FeatureIndex(signature_->inputs);
 }
 
 void Predictor::add_stages(const Program& program, std::string_view function,
@@ -88,7 +104,7 @@ void Predictor::add_stages(const Program& program, std::string_view function,
   require(program.missing_weights.empty(), "{}", program.missing_weights);
   if (program.is_ml_program()) {
     const Function& chosen = program.function(function);
-    stages_.push_back({&chosen, Session(chosen, options)});
+    stages_.push_back({&chosen, Session(chosen, options), FeatureIndex(chosen.signature.inputs)});
     return;
   }
   require(!program.stages.empty(), "a Core ML {} cannot be run: only ML Programs can",
@@ -101,16 +117,24 @@ void Predictor::add_stages(const Program& program, std::string_view function,
 }
 
 NamedValues Predictor::predict(const NamedValues& inputs) {
-  check_names(*signature_, inputs);
+  for (const auto& [name, value] : inputs) {
+    if (input(name) == nullptr) {
+      fail("there is no input `{}`; the model takes {}", name,
+           signature_->inputs.empty()
+               ? "none"
+               : join(signature_->inputs, ", ", [](const Feature& taken) { return taken.name; }));
+    }
+  }
   NamedValues values = inputs;
   for (Stage& stage : stages_) {
     const Function& function = *stage.function;
     std::vector<Tensor> arguments;
     for (const ValueId id : function.inputs) {
       if (function[id].type.kind != Type::Kind::State) {
-        arguments.push_back(input_for(function, function[id], values));
+        arguments.push_back(input_for(stage.inputs.find(function[id].name), function[id], values));
       }
     }
+    check_pairing(function.signature, values);
     Results results = stage.session.run(std::move(arguments));
     for (size_t i = 0; i < results.size(); ++i) {
       values.insert_or_assign(function[function.body.outputs[i]].name, std::move(results[i]));

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ir/feature_index.h"
 #include "ir/program.h"
 #include "runtime/session.h"
 
@@ -18,6 +19,8 @@ class Predictor {
                      const SessionOptions& options = {});
 
   const Signature& signature() const { return *signature_; }
+  /// The input called `name`, or null.
+  const Feature* input(std::string_view name) const { return inputs_.find(name); }
 
   /// Runs one step, keeping state for the next. An image is a tensor [1, channels, height, width]
   /// in the feature's own channel order. A class label is a scalar tensor.
@@ -36,12 +39,14 @@ class Predictor {
   struct Stage {
     const Function* function;
     Session session;
+    FeatureIndex inputs;
   };
 
   void add_stages(const Program& program, std::string_view function, const SessionOptions& options);
   size_t stage_with_state(std::string_view name) const;
 
   const Signature* signature_;
+  FeatureIndex inputs_;
   std::vector<Stage> stages_;
 };
 

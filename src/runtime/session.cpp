@@ -1,5 +1,7 @@
 #include "runtime/session.h"
 
+#include <algorithm>
+#include <array>
 #include "ops/verifier.h"
 #include "runtime/interpreter.h"
 #include "runtime/storage.h"
@@ -105,12 +107,11 @@ class Session::Impl {
 };
 
 Numerics numerics_named(std::string_view name) {
-  if (name == "declared") {
-    return Numerics::Declared;
-  }
-  require(name == "fp32" || name == "ane",
-          "`{}` is not a kind of numerics; choose declared, fp32 or ane", name);
-  return name == "fp32" ? Numerics::Fp32 : Numerics::Ane;
+  constexpr std::array<std::string_view, 4> kNames = {"declared", "fp32", "ane", "ane-fast"};
+  const auto* found = std::ranges::find(kNames, name);
+  require(found != kNames.end(), "`{}` is not a kind of numerics; choose one of {}", name,
+          join(kNames));
+  return static_cast<Numerics>(found - kNames.begin());
 }
 
 Session::Session(const Function& function, SessionOptions options)

@@ -15,13 +15,18 @@ namespace aneroid {
 enum class Numerics : uint8_t {
   Declared,  ///< Every result is rounded to its declared type; sums inside an op are fp32.
   Fp32,      ///< Nothing computed is rounded to fp16, outputs and state included.
-  Ane,       ///< Declared, plus what others have reported of the Neural Engine.
+  Ane,      ///< On the Neural Engine, its published sums, limits, tables and faults; else Declared.
+  AneFast,  ///< The same, but sums and roundings are Declared's, which is several times as fast.
 };
 
-/// The mode called "declared", "fp32" or "ane". Throws an Error for any other name.
+inline bool models_engine(Numerics numerics) {
+  return numerics == Numerics::Ane || numerics == Numerics::AneFast;
+}
+
+/// The mode called "declared", "fp32", "ane" or "ane-fast". Throws an Error for any other name.
 Numerics numerics_named(std::string_view name);
 
-/// Which reported faults of the Neural Engine apply, and where. Used by Numerics::Ane alone.
+/// Which Neural Engine is modelled, and for which ops.
 struct Quirks {
   /// A chip's name in lower case, such as "a16" or "m1max".
   std::string chip = "a17pro";

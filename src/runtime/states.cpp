@@ -16,6 +16,7 @@ StateStore::StateStore(const Function& function) : function_(function) {
       ids_.push_back(id);
     }
   }
+  std::ranges::sort(ids_);
 }
 
 ValueId StateStore::named(std::string_view name) const {
@@ -33,8 +34,9 @@ Tensor& StateStore::operator[](ValueId id) {
     const Type& type = function_[ids_[values_.size()]].type;
     values_.push_back(Tensor::zeros(storage_dtype(type.dtype), type.shape));
   }
-  const auto found = std::ranges::find(ids_, id);
-  require(found != ids_.end(), "`{}` is not one of the function's states", function_[id].name);
+  const auto found = std::ranges::lower_bound(ids_, id);
+  require(found != ids_.end() && *found == id, "`{}` is not one of the function's states",
+          function_[id].name);
   return values_[found - ids_.begin()];
 }
 

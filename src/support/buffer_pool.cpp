@@ -6,9 +6,11 @@
 #include <cstdlib>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "support/bytes.h"
 #include "support/error.h"
+#include "support/interruption.h"
 
 namespace aneroid {
 namespace {
@@ -46,8 +48,16 @@ Memory allocate_from_system(uint64_t size) {
 }  // namespace
 
 struct BufferPool::Shelf {
+  struct Idle {
+    Memory memory;
+    uint64_t last_run;
+  };
+
   std::mutex mutex;
-  std::multimap<uint64_t, Memory> idle;
+  std::multimap<uint64_t, Idle> idle;
+  /// Each scope is one run.
+  uint64_t run = 0;
+  uint64_t trimmed_in = 0;
 
   /// The smallest idle buffer that fits without wasting most of itself, else a new one.
   std::pair<uint64_t, Memory> take(uint64_t size) {
@@ -55,7 +65,11 @@ struct BufferPool::Shelf {
     const auto fit = idle.lower_bound(size);
     if (fit != idle.end() && fit->first / 2 <= size) {
       auto node = idle.extract(fit);
-      return {node.key(), std::move(node.mapped())};
+      return {node.key(), std::move(node.mapped().memory)};
+    }
+    // A run that needs more has new sizes, so what even the run before it left alone can go.
+    if (std::exchange(trimmed_in, run) != run) {
+      std::erase_if(idle, [&](const auto& entry) { return entry.second.last_run + 1 < run; });
     }
     return {size, allocate_from_system(size)};
   }
@@ -65,6 +79,8 @@ BufferPool::BufferPool() : shelf_(std::make_shared<Shelf>()) {}
 
 BufferPool::Scope::Scope(BufferPool& pool) : outer_(current_pool) {
   current_pool = &pool;
+  const std::lock_guard lock(pool.shelf_->mutex);
+  ++pool.shelf_->run;
 }
 
 BufferPool::Scope::~Scope() {
@@ -72,6 +88,7 @@ BufferPool::Scope::~Scope() {
 }
 
 std::shared_ptr<uint8_t> allocate_buffer(uint64_t size) {
+  Interruptible::poll();  // All long work comes by here.
   if (current_pool == nullptr || size < kSmallestPooled) {
     return allocate_from_system(size);
   }
@@ -82,7 +99,8 @@ std::shared_ptr<uint8_t> allocate_buffer(uint64_t size) {
     if (const auto shelf = home.lock()) {
       const std::lock_guard lock(shelf->mutex);
       // Ahead of its equals, as the latest to be used is the likeliest to be cached.
-      shelf->idle.emplace_hint(shelf->idle.lower_bound(capacity), capacity, std::move(owned));
+      shelf->idle.emplace_hint(shelf->idle.lower_bound(capacity), capacity,
+                               BufferPool::Shelf::Idle{std::move(owned), shelf->run});
     }
   };
   return {memory.release(), give_back};

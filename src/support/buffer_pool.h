@@ -10,7 +10,8 @@ namespace aneroid {
 std::shared_ptr<uint8_t> allocate_buffer(uint64_t size);
 
 /// Keeps released buffers for reuse, so that a program's second run allocates nothing and writes
-/// to memory that is already mapped and cached. Buffers may outlive the pool.
+/// to memory that is already mapped and cached. It grows only to what two runs use, however many
+/// sizes it has seen. Buffers may outlive the pool.
 class BufferPool {
  public:
   BufferPool();

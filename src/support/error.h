@@ -1,6 +1,6 @@
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <stdexcept>
 #include <string>
@@ -8,10 +8,12 @@
 
 namespace aneroid {
 
-/// Bad input or usage. The message names the cause, for the user to read.
+/// Bad input or usage. The message names the cause, for the user to read, and is safe to print
+/// whatever names it quotes.
 class Error : public std::runtime_error {
  public:
-  using std::runtime_error::runtime_error;
+  /// Line breaks are escaped like other controls, unless `has_lines`.
+  explicit Error(std::string_view message, bool has_lines = false);
 };
 
 /// A broken invariant: a bug in Aneroid, whatever the input.
@@ -22,13 +24,24 @@ class InternalError : public std::logic_error {
 
 namespace detail {
 [[noreturn]] void throw_error(fmt::string_view format, fmt::format_args args);
+[[noreturn]] void throw_in_context(std::string_view where, const Error& error);
 [[noreturn]] void throw_internal_error(const char* condition, const char* file, int line);
+
+template <typename FormatString>
+fmt::string_view text_of(const FormatString& format) {
+#if FMT_VERSION >= 100000
+  return format.get();
+#else
+  return format;
+#endif
+}
 }  // namespace detail
 
-/// Throws an Error with a formatted message.
+/// Throws an Error with a formatted message. It is one line unless `format` itself has a line
+/// break, in which case the caller makes each name in it `printable`.
 template <typename... Args>
 [[noreturn]] void fail(fmt::format_string<const Args&...> format, const Args&... args) {
-  detail::throw_error(format, fmt::make_format_args(args...));
+  detail::throw_error(detail::text_of(format), fmt::make_format_args(args...));
 }
 
 /// Throws an Error unless `holds`. The arguments are evaluated either way, so where they are
@@ -36,7 +49,7 @@ template <typename... Args>
 template <typename... Args>
 void require(bool holds, fmt::format_string<const Args&...> format, const Args&... args) {
   if (!holds) [[unlikely]] {
-    detail::throw_error(format, fmt::make_format_args(args...));
+    detail::throw_error(detail::text_of(format), fmt::make_format_args(args...));
   }
 }
 
@@ -46,7 +59,7 @@ decltype(auto) with_context(std::string_view where, Work&& work) {
   try {
     return work();
   } catch (const Error& error) {
-    fail("{}: {}", where, error.what());
+    detail::throw_in_context(where, error);
   }
 }
 

@@ -1,7 +1,6 @@
 #include "support/files.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,9 +10,12 @@
 #include <cstdio>
 #include <cstdlib>
 #include <future>
+#include <random>
 #include <system_error>
 
 #include "support/error.h"
+#include "support/interruption.h"
+#include "support/signal_cleanup.h"
 #include "support/text.h"
 
 namespace aneroid {
@@ -47,7 +49,7 @@ class Descriptor {
 };
 
 void map_entries(const Path& folder, const std::string& prefix, int depth, int& seen,
-                 FileTree& tree) {
+                 FileTree& tree, InputFiles* inputs) {
   require(depth <= kMaxFolderDepth, "its folders nest more than {} deep", kMaxFolderDepth);
   const size_t before = tree.size();
   std::error_code error;
@@ -59,9 +61,9 @@ void map_entries(const Path& folder, const std::string& prefix, int depth, int& 
       continue;
     }
     if (it->is_directory(ignored)) {
-      map_entries(it->path(), name + "/", depth + 1, seen, tree);
+      map_entries(it->path(), name + "/", depth + 1, seen, tree, inputs);
     } else if (it->is_regular_file(ignored)) {
-      tree[name] = with_context(name, [&] { return map_file(it->path()); });
+      tree[name] = with_context(name, [&] { return map_file(it->path(), inputs); });
     }
   }
   require(!error, "{}{}", prefix.empty() ? "" : prefix + ": ", lower_case(error.message()));
@@ -94,6 +96,7 @@ void write_new_file(const Path& path, const Content& content) {
   std::future<void> flushing = std::async(std::launch::deferred, [] {});
   size_t unflushed = 0;
   content.for_each_piece([&](const Bytes& piece) {
+    Interruptible::poll();
     write_all(file.get(), piece.view());
     unflushed += piece.size();
     if (unflushed >= kFlushBytes &&
@@ -137,13 +140,30 @@ void replace_folder(const Path& from, const Path& to) {
   }
 }
 
-/// Calls `write` with a path in a scratch folder beside `target`, from where a rename is atomic.
+/// Puts `staged` in the place of `target`, which is no link, with the permissions of what is there.
+void replace(const Path& staged, const Path& target) {
+  std::error_code ignored;
+  const bool is_folder = fs::is_directory(staged, ignored);
+  if (const fs::file_status old = fs::status(target, ignored); fs::exists(old)) {
+    require(is_folder ? fs::is_directory(old) : fs::is_regular_file(old),
+            "something that is not a {} is already there", is_folder ? "folder" : "regular file");
+    fs::permissions(staged, old.permissions(), ignored);
+  }
+  const auto deferred = defer_signals();
+  return is_folder ? replace_folder(staged, target) : rename_over(staged, target);
+}
+
+/// Has `write` make what goes at `path` in a scratch folder beside it, from where a rename is
+/// atomic.
 template <typename Write>
-void stage_beside(const Path& target, const Write& write) {
-  with_context(target.string() + ": cannot write", [&] {
+void write_by_rename(const Path& path, const Write& write) {
+  with_context(path.string() + ": cannot write", [&] {
     try {
+      const Path target = followed(path);
       const TemporaryFolder staging(target.parent_path() / ".aneroid");
       write(staging.path() / "new");
+      Interruptible::poll_now();
+      replace(staging.path() / "new", target);
     } catch (const fs::filesystem_error& error) {
       fail("{}", lower_case(error.code().message()));
     }
@@ -152,7 +172,7 @@ void stage_beside(const Path& target, const Write& write) {
 
 }  // namespace
 
-Bytes map_file(const Path& path) {
+Bytes map_file(const Path& path, InputFiles* inputs) {
   // Without O_NONBLOCK, opening a pipe waits for a writer.
   const Descriptor file(path, O_RDONLY | O_NONBLOCK);
   struct stat status{};
@@ -161,22 +181,15 @@ Bytes map_file(const Path& path) {
   }
   require(!S_ISDIR(status.st_mode), "it is a folder, not a file");
   require(S_ISREG(status.st_mode), "it is a pipe or a device, not a regular file");
-  const auto size = static_cast<size_t>(status.st_size);
-  if (size == 0) {
-    return {};
-  }
-  void* data = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
-  if (data == MAP_FAILED) {
-    fail_with_errno();
-  }
-  const std::shared_ptr<void> mapping(data, [size](void* start) { ::munmap(start, size); });
-  return {mapping, data, size};
+  InputFiles unwatched;
+  return status.st_size == 0 ? Bytes()
+                             : (inputs != nullptr ? *inputs : unwatched).map(file.get(), path);
 }
 
-FileTree map_folder(const Path& folder) {
+FileTree map_folder(const Path& folder, InputFiles* inputs) {
   FileTree tree;
   int seen = 0;
-  map_entries(folder, "", 0, seen, tree);
+  map_entries(folder, "", 0, seen, tree, inputs);
   return tree;
 }
 
@@ -202,71 +215,64 @@ FileTree subtree(const FileTree& tree, std::string_view prefix) {
 }
 
 void write_file(const Path& path, const Content& content) {
-  stage_beside(path, [&](const Path& staged) {
-    require(!fs::exists(path) || fs::is_regular_file(path),
-            "something that is not a regular file is already there");
-    write_new_file(staged, content);
-    rename_over(staged, path);
-  });
+  write_by_rename(path, [&](const Path& staged) { write_new_file(staged, content); });
 }
 
 void write_folder(const Path& path, const ContentTree& files) {
-  const Path target = without_trailing_slash(path);
-  stage_beside(target, [&](const Path& staged) {
-    require(!fs::exists(target) || fs::is_directory(target), "a file is already there");
-    fs::create_directory(staged);
+  const auto make_folders = [](const Path& folder) {
+    const auto deferred = defer_signals();  // Or it could bring back one that was just cleaned up.
+    fs::create_directories(folder);
+  };
+  write_by_rename(path, [&](const Path& staged) {
+    make_folders(staged);
     for (const auto& [name, content] : files) {
       require(is_safe_relative_path(name), "the name `{}` leads outside the folder", name);
-      fs::create_directories((staged / name).parent_path());
+      make_folders((staged / name).parent_path());
       if (!name.ends_with('/')) {
         write_new_file(staged / name, content);
       }
     }
-    replace_folder(staged, target);
   });
 }
 
 void move_into_place(const Path& staged, const Path& path) {
-  with_context(path.string() + ": cannot write", [&] {
-    std::error_code ignored;
-    const bool is_folder = fs::is_directory(staged, ignored);
-    require(!fs::exists(path, ignored) ||
-                (is_folder ? fs::is_directory(path, ignored) : fs::is_regular_file(path, ignored)),
-            "something that is not a {} is already there", is_folder ? "folder" : "regular file");
-    return is_folder ? replace_folder(staged, without_trailing_slash(path))
-                     : rename_over(staged, path);
-  });
+  with_context(path.string() + ": cannot write", [&] { replace(staged, followed(path)); });
 }
 
 Path without_trailing_slash(const Path& path) {
   return path.has_filename() || !path.has_relative_path() ? path : path.parent_path();
 }
 
-bool overlap(const Path& a, const Path& b) {
-  std::error_code error;
-  const auto resolved = [&](const Path& path) {
-    return without_trailing_slash(fs::weakly_canonical(fs::absolute(path, error), error));
-  };
-  const Path first = resolved(a);
-  const Path second = resolved(b);
-  const auto [in_first, in_second] =
-      std::mismatch(first.begin(), first.end(), second.begin(), second.end());
-  const bool nested = in_first == first.end() || in_second == second.end();
-  return (nested && !first.empty() && !second.empty()) || fs::equivalent(a, b, error);
+Path followed(const Path& path) {
+  constexpr int kMaxLinks = 40;
+  Path target = without_trailing_slash(path);
+  std::error_code ignored;
+  for (int links = 0; fs::is_symlink(target, ignored); ++links) {
+    require(links < kMaxLinks, "it is a loop of symbolic links");
+    target = without_trailing_slash(target.parent_path() / fs::read_symlink(target, ignored));
+  }
+  return target;
 }
 
 TemporaryFolder::TemporaryFolder(const Path& prefix) {
-  std::string name = prefix.string() + "-XXXXXX";
-  if (::mkdtemp(name.data()) == nullptr) {
-    require(errno != ENOENT, "there is no folder {}", prefix.parent_path().string());
+  std::random_device random;
+  path_ = fs::absolute(prefix).string() + fmt::format("-{:08x}{:08x}", random(), random());
+  // Known before it is made, so that no signal falls between the two.
+  const auto deferred = defer_signals();
+  remove_on_signal(path_);
+  if (::mkdir(path_.c_str(), S_IRWXU) != 0) {
+    const int cause = errno;
+    forget_on_signal(path_);
+    require(cause != ENOENT, "there is no folder {}", prefix.parent_path().string());
+    errno = cause;
     fail_with_errno();
   }
-  path_ = name;
 }
 
 TemporaryFolder::~TemporaryFolder() {
   std::error_code ignored;
   fs::remove_all(path_, ignored);
+  forget_on_signal(path_);
 }
 
 }  // namespace aneroid

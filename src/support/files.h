@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "support/bytes.h"
+#include "support/input_files.h"
 
 namespace aneroid {
 
@@ -19,11 +20,12 @@ using FileTree = std::map<std::string, Bytes>;
 using ContentTree = std::map<std::string, Content>;
 
 /// Maps a file for reading. The Error gives the cause, and leaves naming the file to the caller.
-Bytes map_file(const Path& path);
+/// The file is added to `inputs`, if given.
+Bytes map_file(const Path& path, InputFiles* inputs = nullptr);
 
 /// Maps every file under `folder`, through symbolic links. Leaves out dangling links and the
 /// litter that macOS adds.
-FileTree map_folder(const Path& folder);
+FileTree map_folder(const Path& folder, InputFiles* inputs = nullptr);
 
 /// Whether `name` is a file such as .DS_Store, which macOS adds to folders and archives.
 bool is_litter(std::string_view name);
@@ -34,7 +36,8 @@ bool is_safe_relative_path(std::string_view path);
 /// The entries of `tree` under `prefix`, which ends in "/", without that prefix.
 FileTree subtree(const FileTree& tree, std::string_view prefix);
 
-/// Writes a file whole or not at all: it appears by rename once it is on the disk.
+/// Writes a file whole or not at all: it appears by rename once it is on the disk. A link at
+/// `path` stays, and what it leads to is written.
 void write_file(const Path& path, const Content& content);
 
 /// The same for a folder, which takes the place of one that is there.
@@ -51,10 +54,11 @@ inline std::string file_name(const Path& path) {
   return without_trailing_slash(path).filename().string();
 }
 
-/// Whether the two paths are the same file, or one lies inside the other.
-bool overlap(const Path& a, const Path& b);
+/// What `path` leads to if it is a symbolic link, whether or not that exists; else itself.
+Path followed(const Path& path);
 
-/// A new empty folder that is removed, with what it holds, when this goes away.
+/// A new empty folder that is removed, with what it holds, when this goes away or a signal ends the
+/// process.
 class TemporaryFolder {
  public:
   /// Makes it at `prefix` plus a few random letters; by default, in the system's place for them.

@@ -13,6 +13,7 @@
 #include <thread>
 
 #include "support/error.h"
+#include "support/interruption.h"
 
 #ifdef __APPLE__
 #include <crt_externs.h>
@@ -42,6 +43,11 @@ pid_t start(std::vector<std::string> command) {
   return child;
 }
 
+void kill_group(pid_t leader) {
+  ::kill(-leader, SIGKILL);
+  ::waitpid(leader, nullptr, 0);
+}
+
 }  // namespace
 
 std::string to_string(const Ending& ending) {
@@ -62,9 +68,14 @@ Ending run_process(const std::vector<std::string>& command, double seconds,
   for (pid_t ended = 0; ended != child; ended = ::waitpid(child, &status, WNOHANG)) {
     require(ended == 0 || errno == EINTR, "{}: cannot be waited for", command[0]);
     const bool is_stopped = should_stop && should_stop();
+    try {
+      Interruptible::poll();
+    } catch (const Interrupted&) {
+      kill_group(child);
+      throw;
+    }
     if (is_stopped || std::chrono::duration<double>(Clock::now() - began).count() > seconds) {
-      ::kill(-child, SIGKILL);
-      ::waitpid(child, &status, 0);
+      kill_group(child);
       return {is_stopped ? Ending::Kind::Stopped : Ending::Kind::TimedOut};
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(2));

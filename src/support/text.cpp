@@ -1,5 +1,7 @@
 #include "support/text.h"
 
+#include <utf8.h>
+
 #include <algorithm>
 #include <array>
 #include <numeric>
@@ -21,28 +23,32 @@ size_t edit_distance(std::string_view from, std::string_view to) {
   return row.back();
 }
 
+/// Unicode's controls, those of direction too, and its separators of lines and paragraphs.
+bool moves_text(uint32_t code) {
+  return code < 0x20 || (code >= 0x7F && code < 0xA0) || code == 0x61C || code == 0x200E ||
+         code == 0x200F || (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
+}
+
 /// The length of the printable UTF-8 character that starts `text`, or 0.
 size_t printable_length(std::string_view text) {
-  const auto byte = [&](size_t i) { return static_cast<uint8_t>(text[i]); };
-  const uint8_t lead = byte(0);
-  if (lead < 0x80) {
-    return (lead >= 0x20 && lead != 0x7F) || lead == '\n' ? 1 : 0;
-  }
-  const size_t length = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
-  if (lead < 0xC2 || lead > 0xF4 || length > text.size()) {
-    return 0;
-  }
-  uint32_t code = lead & (0x7F >> length);
-  for (size_t i = 1; i < length; ++i) {
-    if ((byte(i) & 0xC0) != 0x80) {
-      return 0;
+  const char* next = text.data();
+  const bool is_valid = utf8::find_invalid(next, next + std::min<size_t>(text.size(), 4)) != next;
+  return is_valid && !moves_text(utf8::unchecked::next(next)) ? next - text.data() : 0;
+}
+
+std::string escaped(std::string_view text, std::string_view line_break) {
+  std::string safe;
+  while (!text.empty()) {
+    const size_t length = printable_length(text);
+    if (text[0] == '\n') {
+      safe += line_break;
+    } else if (length == 0) {
+      safe += fmt::format("\\x{:02x}", static_cast<uint8_t>(text[0]));
     }
-    code = (code << 6) | (byte(i) & 0x3F);
+    safe += text.substr(0, length);
+    text.remove_prefix(std::max<size_t>(length, 1));
   }
-  // Two-byte codes below U+00A0 are controls too.
-  constexpr std::array<uint32_t, 3> kLeast = {0xA0, 0x800, 0x10000};
-  const bool is_surrogate = code >= 0xD800 && code <= 0xDFFF;
-  return code >= kLeast[length - 2] && code <= 0x10FFFF && !is_surrogate ? length : 0;
+  return safe;
 }
 
 }  // namespace
@@ -84,16 +90,11 @@ std::string format_bytes(double bytes) {
 }
 
 std::string printable(std::string_view text) {
-  std::string safe;
-  while (!text.empty()) {
-    const size_t length = printable_length(text);
-    if (length == 0) {
-      safe += fmt::format("\\x{:02x}", static_cast<uint8_t>(text[0]));
-    }
-    safe += text.substr(0, length);
-    text.remove_prefix(std::max<size_t>(length, 1));
-  }
-  return safe;
+  return escaped(text, "\\n");
+}
+
+std::string printable_lines(std::string_view text) {
+  return escaped(text, "\n");
 }
 
 std::string suggestion(std::string_view typed, const std::vector<std::string>& choices) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdint>
 #include <string>
@@ -46,8 +46,11 @@ std::string counted(int64_t count, std::string_view noun);
 std::string format_bytes(double bytes);
 
 /// `text` with control characters and malformed UTF-8 escaped, so that a name from a file cannot
-/// drive a terminal. Line breaks are kept.
+/// drive a terminal, start a line or turn the text around.
 std::string printable(std::string_view text);
+
+/// The same, but line breaks are kept.
+std::string printable_lines(std::string_view text);
 
 /// " Did you mean X?" for the choice that `typed` is a likely slip for, else nothing.
 std::string suggestion(std::string_view typed, const std::vector<std::string>& choices);

@@ -1,5 +1,6 @@
 #include "support/thread_pool.h"
 
+#include <pthread.h>
 #ifdef __linux__
 #include <sched.h>
 #endif
@@ -28,6 +29,15 @@ int usable_cores() {
   }
 #endif
   return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+}
+
+/// How many forks lie between this process and the one that first asked.
+int fork_depth() {
+  static std::atomic<int> depth = [] {
+    ::pthread_atfork(nullptr, nullptr, [] { ++depth; });
+    return 0;
+  }();
+  return depth;
 }
 
 /// A place to wait for a condition on atomics: by spinning at first, and then asleep.
@@ -110,6 +120,10 @@ class ThreadPool::Workers {
     }
   }
 
+  /// Whether the threads stayed behind in a parent process. Then this can be neither used nor
+  /// destroyed, as both would wait for them.
+  bool is_orphaned() const { return fork_depth_ != fork_depth(); }
+
   /// Runs `loop` to its end, with the workers unless they are in another loop.
   void share(Loop& loop) noexcept {
     if (busy_.exchange(true)) {
@@ -158,6 +172,7 @@ class ThreadPool::Workers {
   }
 
   size_t count_;
+  int fork_depth_ = fork_depth();
   std::vector<std::thread> threads_;
   std::atomic<bool> busy_ = false;
   std::atomic<bool> stopping_ = false;
@@ -172,10 +187,24 @@ ThreadPool::ThreadPool(int threads) : size_(threads == 0 ? usable_cores() : thre
   constexpr int kMaxThreads = 4096;
   require(threads >= 0 && threads <= kMaxThreads, "the thread count is {}; it must be 0 to {}",
           threads, kMaxThreads);
-  workers_ = std::make_unique<Workers>(size_ - 1);
+  workers_ = new Workers(size_ - 1);
 }
 
-ThreadPool::~ThreadPool() = default;
+ThreadPool::~ThreadPool() {
+  if (const Workers* workers = workers_; !workers->is_orphaned()) {
+    delete workers;
+  }
+}
+
+ThreadPool::Workers& ThreadPool::live_workers() {
+  if (Workers* known = workers_; known->is_orphaned()) {
+    auto* fresh = new Workers(size_ - 1);
+    if (!workers_.compare_exchange_strong(known, fresh)) {
+      delete fresh;
+    }
+  }
+  return *workers_;
+}
 
 void ThreadPool::run(int64_t count, void* body, Call call) {
   if (count <= 1 || size_ == 1) {
@@ -185,7 +214,7 @@ void ThreadPool::run(int64_t count, void* body, Call call) {
     return;
   }
   Loop loop{count, body, call, std::min(size_, Loop::kMaxShares)};
-  workers_->share(loop);
+  live_workers().share(loop);
   if (loop.error) {
     std::rethrow_exception(loop.error);
   }

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 
 namespace aneroid {
 
-/// Spreads loops over threads. The workers start with the first loop that can use them.
+/// Spreads loops over threads. The workers start with the first loop that can use them, and again
+/// in a forked child.
 class ThreadPool {
  public:
   /// `threads` counts the caller; 0 means one for each core that this process may use.
@@ -31,9 +33,10 @@ class ThreadPool {
   using Call = void (*)(void* body, int64_t index);
 
   void run(int64_t count, void* body, Call call);
+  Workers& live_workers();
 
   int size_;
-  std::unique_ptr<Workers> workers_;
+  std::atomic<Workers*> workers_ = nullptr;
 };
 
 }  // namespace aneroid

@@ -25,7 +25,6 @@ class Baseline {
 
  private:
   struct Entry {
-    std::string model;
     std::string device;
     std::string program;
     std::string rule;
@@ -38,9 +37,11 @@ class Baseline {
   static Entry entry_of(const CheckReport& report, const Finding& finding);
   static bool covers(const Entry& accepted, const Entry& found);
 
-  /// The file names of the models that it was made from.
-  std::vector<std::string> models_;
-  std::vector<Entry> entries_;
+  /// Those of the model whose name is the longest that ends this path.
+  std::span<const Entry> entries_for(const std::string& model) const;
+
+  /// For each model that it was made from, by as much of its path as tells it from the others.
+  std::map<std::string, std::vector<Entry>> entries_;
 };
 
 }  // namespace aneroid

@@ -4,11 +4,12 @@
 #include <set>
 #include <utility>
 
-#include "repairs/repair.h"
+#include "analysis/modules.h"
+#include "host/runner.h"
 #include "support/error.h"
 #include "support/text.h"
-#include "tasks/modules.h"
 #include "tasks/open.h"
+#include "tasks/promises.h"
 
 namespace aneroid {
 namespace {
@@ -118,7 +119,9 @@ std::vector<std::string> unchecked_parts(const Model& model) {
     sentences.insert(fmt::format("The values of its weights were not checked: {}.", missing));
   }
   if (model.programs.empty()) {
-    sentences.insert("It has no Core ML program, so none of it can reach the Neural Engine.");
+    sentences.insert(
+        "It has no Core ML program, so none of it can reach the Neural Engine, and it was not "
+        "checked.");
   }
   add_other_kinds(model.programs, sentences);
   if (model.host) {
@@ -128,20 +131,6 @@ std::vector<std::string> unchecked_parts(const Model& model) {
 }
 
 }  // namespace
-
-DiagnoseOptions options_for(const TargetNames& target) {
-  DiagnoseOptions options;
-  if (!target.device.empty()) {
-    options.chip = &chip_named(target.device);
-  }
-  if (!target.os.empty()) {
-    options.os = os_named(target.os);
-  }
-  if (!target.units.empty()) {
-    options.units = units_named(target.units);
-  }
-  return options;
-}
 
 bool OpReport::differs_from_plan() const {
   return recorded &&
@@ -163,23 +152,28 @@ bool CheckReport::reaches(Severity severity) const {
       findings, [&](const Finding& f) { return f.severity <= severity && !f.is_accepted; });
 }
 
+bool CheckReport::passes() const {
+  const bool is_strict = fail_on != Severity::Error || budget_ms;
+  return !reaches(fail_on) && !is_over_budget() && !(is_strict && programs.empty());
+}
+
 CheckReport check(const Model& model, const CheckOptions& options) {
   require_program(model);
-  DiagnoseOptions diagnose_options = options_for(options.target);
-  for (const std::string& id : options.silenced) {
-    diagnose_options.silenced.emplace_back(rule_named(id).id);
-  }
-  Diagnosis diagnosis = with_context(model.path, [&] { return diagnose(model, diagnose_options); });
-  for (Finding& finding : diagnosis.findings) {
-    finding.repair = model.format == "pt2" ? std::nullopt : repair_grade(model, finding);
+  const TargetOptions target = options_for(options.target);
+  std::ranges::for_each(options.silenced, rule_named);  // A slip there is not the model's fault.
+  Diagnosis diagnosis =
+      with_context(model.path, [&] { return diagnose(model, target, options.silenced); });
+  if (options.tries_repairs && model.format != "pt2") {
+    promise_repairs(model, target, diagnosis.findings);
   }
   CheckReport report{.path = model.path,
                      .format = model.format,
-                     .chip = diagnose_options.chip,
+                     .chip = target.chip,
                      .findings = std::move(diagnosis.findings),
                      .methods = std::move(diagnosis.methods),
                      .unchecked = unchecked_parts(model),
                      .has_weights = model.missing_weights().empty(),
+                     .needs = requirements_of(model),
                      .fail_on = options.fail_on,
                      .budget_ms = options.budget_ms};
   for (FunctionForecast& function : diagnosis.functions) {

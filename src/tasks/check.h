@@ -6,18 +6,9 @@
 
 #include "rules/diagnose.h"
 #include "tasks/plan.h"
+#include "tasks/requirements.h"
 
 namespace aneroid {
-
-/// A target as a user names it. An empty field takes its default.
-struct TargetNames {
-  std::string device;
-  std::string os;
-  std::string units;
-};
-
-/// Throws an Error with a suggestion for a name that is not known.
-DiagnoseOptions options_for(const TargetNames& target);
 
 struct CheckOptions {
   TargetNames target;
@@ -29,6 +20,8 @@ struct CheckOptions {
   std::optional<double> budget_ms;
   /// What Core ML decided on a device, to set beside the forecast.
   std::vector<RecordedPlan> plans;
+  /// Whether to find out which findings `fix` would clear, which takes most of the time.
+  bool tries_repairs = true;
 };
 
 struct OpReport {
@@ -38,7 +31,7 @@ struct OpReport {
   std::string output;
   std::string output_type;
   std::optional<SourceLine> source;
-  /// As `modules_of` infers it; may be empty.
+  /// As `modules_of` gives it; may be empty.
   std::string module;
   /// The indices of the ops whose results it reads, without constants.
   std::vector<int> inputs;
@@ -83,6 +76,7 @@ struct CheckReport {
   /// What could not be looked at, as sentences.
   std::vector<std::string> unchecked;
   bool has_weights = true;
+  Requirements needs;
   CallTime slowest_call;
 
   Severity fail_on = Severity::Error;
@@ -94,7 +88,8 @@ struct CheckReport {
   /// Whether any finding that is not accepted is this severe, or more.
   bool reaches(Severity severity) const;
   bool is_over_budget() const { return budget_ms && slowest_call.ms > *budget_ms; }
-  bool passes() const { return !reaches(fail_on) && !is_over_budget(); }
+  /// With nothing to look at, a model does not pass a check that asks for more than the default.
+  bool passes() const;
 };
 
 /// Forecasts where and how fast the model runs, and what will go wrong. Reads no bulk weights.

@@ -6,6 +6,7 @@
 #include "support/text.h"
 #include "tasks/baseline.h"
 #include "tasks/compile.h"
+#include "tasks/destinations.h"
 #include "tasks/open.h"
 #include "tasks/source.h"
 
@@ -33,31 +34,39 @@ std::vector<std::string> one_or_more(const Json& value) {
                           : std::vector{value.get<std::string>()};
 }
 
+void read_setting(const std::string& key, const Json& value, const Path& folder,
+                  CheckRequest& settings) {
+  if (key == "device") {
+    settings.devices = one_or_more(value);
+  } else if (key == "os") {
+    settings.os = value.get<std::string>();
+  } else if (key == "units") {
+    settings.units = value.get<std::string>();
+  } else if (key == "ignore") {
+    settings.ignore = one_or_more(value);
+  } else if (key == "fail_on") {
+    settings.fail_on = value.get<std::string>();
+  } else if (key == "budget_ms") {
+    settings.budget_ms = value.get<double>();
+  } else {
+    settings.baseline = (folder / value.get<std::string>()).string();
+  }
+}
+
 CheckRequest parse_settings(const Json& json, const Path& folder) {
   const std::vector<std::string> keys = {"device",  "os",        "units",   "ignore",
                                          "fail_on", "budget_ms", "baseline"};
   require(json.is_object(), "it is not a JSON object");
   CheckRequest settings;
-  for (const auto& [key, value] : json.items()) {
-    if (key == "device") {
-      settings.devices = one_or_more(value);
-    } else if (key == "os") {
-      settings.os = value.get<std::string>();
-    } else if (key == "units") {
-      settings.units = value.get<std::string>();
-    } else if (key == "ignore") {
-      settings.ignore = one_or_more(value);
-    } else if (key == "fail_on") {
-      settings.fail_on = value.get<std::string>();
-    } else if (key == "budget_ms") {
-      settings.budget_ms = value.get<double>();
-    } else if (key == "baseline") {
-      settings.baseline = (folder / value.get<std::string>()).string();
-    } else {
-      fail("there is no setting '{}'; there are {}.{}", key, join(keys), suggestion(key, keys));
-    }
+  for (const auto& item : json.items()) {
+    const std::string& key = item.key();
+    require(std::ranges::count(keys, key) > 0, "there is no setting '{}'; there are {}.{}", key,
+            join(keys), suggestion(key, keys));
+    reading_json(fmt::format("the setting '{}'", key), [&] {
+      read_setting(key, item.value(), folder, settings);
+      validate(settings);
+    });
   }
-  validate(settings);
   return settings;
 }
 
@@ -95,6 +104,22 @@ void add_plans(CheckOptions& options, const std::vector<RecordedPlan>& plans, co
   options_for(target);
 }
 
+void require_safe_outputs(const CheckRequest& request) {
+  if (request.write_baseline.empty() && request.html.empty()) {
+    return;
+  }
+  Destinations destinations;
+  for (const std::string& model : request.models) {
+    destinations.protect(model);
+  }
+  for (const std::string& input :
+       {request.source, request.config, request.plan, request.baseline}) {
+    destinations.protect(input);
+  }
+  destinations.add(request.write_baseline, FileKind::Baseline);
+  destinations.add(request.html, FileKind::Page);
+}
+
 void apply_baseline(const CheckRequest& request, std::vector<CheckReport>& reports) {
   std::optional<Baseline> baseline;
   if (!request.write_baseline.empty()) {
@@ -119,8 +144,8 @@ std::vector<CheckReport> check_all(CheckRequest request) {
   }
   if (!request.write_baseline.empty()) {
     request.baseline.clear();
-    require_not_an_input(request, request.write_baseline);
   }
+  require_safe_outputs(request);
   if (request.devices.empty()) {
     request.devices.emplace_back();
   }
@@ -147,18 +172,10 @@ std::vector<CheckReport> check_all(CheckRequest request) {
             fmt::format("No op could be matched to a line of {}.", request.source));
       }
     }
+    model.files.require_unchanged();
   }
   apply_baseline(request, reports);
   return reports;
-}
-
-void require_not_an_input(const CheckRequest& request, const Path& output) {
-  std::vector<std::string> inputs = request.models;
-  inputs.insert(inputs.end(), {request.source, request.config, request.plan, request.baseline});
-  for (const std::string& input : inputs) {
-    require(input.empty() || !overlap(input, output), "{}: writing it would change the input {}",
-            output.string(), input);
-  }
 }
 
 }  // namespace aneroid

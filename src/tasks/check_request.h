@@ -29,6 +29,8 @@ struct CheckRequest {
   std::string plan;
   std::string baseline;
   std::string write_baseline;
+  /// Where the caller will write a web page, if anywhere, so that it is judged with the baseline.
+  std::string html;
 };
 
 /// The settings file that the command reads from its working folder, unless it is given another.
@@ -36,8 +38,5 @@ constexpr const char* kSettingsFile = "aneroid.json";
 
 /// One report for each model and device, with the models outermost.
 std::vector<CheckReport> check_all(CheckRequest request);
-
-/// Throws an Error if writing `output` would overwrite something that `request` reads.
-void require_not_an_input(const CheckRequest& request, const Path& output);
 
 }  // namespace aneroid

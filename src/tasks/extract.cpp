@@ -5,6 +5,8 @@
 
 #include "formats/executorch/flat_folder.h"
 #include "support/error.h"
+#include "tasks/open.h"
+#include "tasks/staged_output.h"
 
 namespace aneroid {
 namespace {
@@ -28,6 +30,7 @@ std::vector<Path> extract(const Model& model, const Path& folder) {
   std::error_code error;
   require(!std::filesystem::is_directory(folder, error) || std::filesystem::is_empty(folder, error),
           "{}: the folder is not empty; name a new one", folder.string());
+  require_separate(folder, model);
   ContentTree files;
   std::vector<Path> written;
   for (const Payload& payload : model.host->payloads) {
@@ -41,6 +44,20 @@ std::vector<Path> extract(const Model& model, const Path& folder) {
   }
   write_folder(folder, files);
   return written;
+}
+
+void extract_function(const Model& model, const std::string& name, const Path& output) {
+  require(!model.host && model.programs.at(0).is_ml_program(), "{}: it is not one ML Program",
+          model.path);
+  require_separate(output, model);
+  const Program& whole = model.programs[0];
+  Program alone{.specification_version = whole.specification_version,
+                .functions = {with_context(model.path, [&] { return whole.function(name); })},
+                .attributes = whole.attributes};
+  alone.functions[0].name = "main";
+  const StagedOutput staged(output, false);
+  staged.write(Model{.programs = {std::move(alone)}});
+  staged.commit();
 }
 
 }  // namespace aneroid

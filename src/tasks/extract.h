@@ -11,4 +11,7 @@ namespace aneroid {
 /// be new or empty. Returns the folders that hold the models.
 std::vector<Path> extract(const Model& model, const Path& folder);
 
+/// Writes one function of a Core ML model as a package of its own, in which it is `main`.
+void extract_function(const Model& model, const std::string& name, const Path& output);
+
 }  // namespace aneroid

@@ -3,8 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "repairs/treatment.h"
-#include "tasks/gate.h"
+#include "rules/repairing.h"
+#include "tasks/check.h"
+#include "verdict/repair_check.h"
 
 namespace aneroid {
 
@@ -20,15 +21,17 @@ struct FixOptions {
   std::vector<std::string> only;
   /// What lossy repairs requantise to: "int8" or "int4".
   std::string weights = "int8";
-  double tolerance = kDefaultTolerance;
+  Tolerance tolerance;
   Progress progress;
+  /// Where the caller will write a web page, if anywhere, so that it is judged with the output.
+  Path html;
 };
 
 struct FixReport {
   std::string output;
-  std::vector<Treatment> treatments;
-  std::vector<GateResult> gates;
-  double tolerance = 0;
+  std::vector<RepairAttempt> repairs;
+  std::vector<RepairCheck> runs;
+  Tolerance tolerance;
   CheckReport before;
   /// Of what was written, or would have been.
   CheckReport after;
@@ -39,6 +42,8 @@ struct FixReport {
 
   /// False if the repaired model failed its check, in which case nothing was written.
   bool is_written() const;
+  /// Not judged if nothing was run.
+  Verdict verdict() const;
 };
 
 /// Repairs what `check` finds, writes the result beside `output`, reads it back and runs it next to

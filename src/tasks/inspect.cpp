@@ -3,14 +3,17 @@
 #include <set>
 
 #include "formats/coreml/mil_text.h"
+#include "host/runner.h"
+#include "ir/feature_index.h"
 #include "support/error.h"
+#include "support/text.h"
 #include "tasks/open.h"
 
 namespace aneroid {
 namespace {
 
-PortSummary summarise_port(const Value& value, const std::vector<Feature>& features) {
-  const Feature* feature = find_feature(features, value.name);
+PortSummary summarise_port(const Value& value, const FeatureIndex& features) {
+  const Feature* feature = features.find(value.name);
   const bool is_flexible =
       feature != nullptr && !(feature->ranges.empty() && feature->enumerated.empty());
   return {value.name, to_string(value.type), is_flexible ? feature->allowed_shapes() : ""};
@@ -18,13 +21,14 @@ PortSummary summarise_port(const Value& value, const std::vector<Feature>& featu
 
 FunctionSummary summarise_function(const Function& function, const std::string& name) {
   FunctionSummary summary{.name = name, .opset = function.opset_name};
+  const FeatureIndex inputs(function.signature.inputs);
+  const FeatureIndex outputs(function.signature.outputs);
   for (const ValueId id : function.inputs) {
     const bool is_state = function[id].type.kind == Type::Kind::State;
-    (is_state ? summary.states : summary.inputs)
-        .push_back(summarise_port(function[id], function.signature.inputs));
+    (is_state ? summary.states : summary.inputs).push_back(summarise_port(function[id], inputs));
   }
   for (const ValueId id : function.body.outputs) {
-    summary.outputs.push_back(summarise_port(function[id], function.signature.outputs));
+    summary.outputs.push_back(summarise_port(function[id], outputs));
   }
   for_each_op(function.body, [&](const Op& op) { summary.ops += op.is_constant() ? 0 : 1; });
   return summary;
@@ -109,7 +113,9 @@ std::string mil_listing(const Model& model) {
   std::string text;
   for (const FunctionSite& site : sites) {
     if (site.function == 0) {
-      text += has_several ? fmt::format("// {}\n", site.name.substr(0, site.name.rfind('/'))) : "";
+      text += has_several
+                  ? fmt::format("// {}\n", printable(site.name.substr(0, site.name.rfind('/'))))
+                  : "";
       text += with_context(model.path, [&] { return coreml::print_mil(program_at(model, site)); });
     }
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "host/runner.h"
 #include "support/text.h"
 
 namespace aneroid {
@@ -17,6 +18,10 @@ bool mentions(const Method& method, const Instruction& call, int index) {
 
 /// The results of the calls that take each layer of `input` in turn; none if it has other uses.
 std::vector<int> layers_of(const Method& method, int input) {
+  const HostTensor& stack = method.values[input].tensor;
+  if (stack.shape.size() != 5 || stack.place) {
+    return {};
+  }
   std::vector<int> layers;
   for (const Instruction& call : method.instructions) {
     if (!mentions(method, call, input)) {
@@ -31,10 +36,9 @@ std::vector<int> layers_of(const Method& method, int input) {
     }
     layers.push_back(call.arguments.back());
   }
-  const HostTensor& stack = method.values[input].tensor;
-  const bool is_whole = stack.shape.size() == 5 && stack.shape[0] == std::ssize(layers) &&
-                        std::ranges::count(method.outputs, input) == 0;
-  return is_whole && !stack.place ? layers : std::vector<int>();
+  const bool is_whole =
+      stack.shape[0] == std::ssize(layers) && std::ranges::count(method.outputs, input) == 0;
+  return is_whole ? layers : std::vector<int>();
 }
 
 /// A flat tuple of positional arguments, as a serialised pytree.
@@ -114,23 +118,6 @@ bool expose_cache_layers(Model& model) {
     is_changed |= expose_layers(method);
   }
   return is_changed;
-}
-
-std::string name_of_value(const Model& model, const Method& method, int index) {
-  if (const auto& extra = method.values[index].tensor.extra; extra && extra->name) {
-    return *extra->name;
-  }
-  for (const Instruction& call : method.instructions) {
-    const size_t at = std::ranges::find(call.arguments, index) - call.arguments.begin();
-    if (call.kind == Instruction::Kind::Delegate && method.delegates[call.target].is_core_ml() &&
-        at < call.arguments.size()) {
-      Binding binding =
-          model.host->payloads[method.delegates[call.target].program].binding(method.name);
-      std::ranges::copy(binding.outputs, std::back_inserter(binding.inputs));
-      return at < binding.inputs.size() ? binding.inputs[at] : "";
-    }
-  }
-  return "";
 }
 
 std::vector<std::string> calling_convention(const Model& model) {

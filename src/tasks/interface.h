@@ -11,9 +11,6 @@ namespace aneroid {
 /// out of an input and uses it for nothing else. Returns whether any method changed.
 bool expose_cache_layers(Model& model);
 
-/// What the module or Core ML calls a method's value, if either names it.
-std::string name_of_value(const Model& model, const Method& method, int index);
-
 /// A line for each way of calling the model: "forward(tokens: int64[1, 1], ...) -> ...".
 std::vector<std::string> calling_convention(const Model& model);
 

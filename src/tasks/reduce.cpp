@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/graph.h"
 #include "compiler/assemble.h"
 #include "formats/write.h"
+#include "host/runner.h"
 #include "rewrite/excerpt.h"
+#include "support/error.h"
 #include "support/process.h"
 #include "tasks/open.h"
-#include "tasks/samples.h"
+#include "tasks/random_weights.h"
 #include "tasks/staged_output.h"
 
 namespace aneroid {
@@ -22,29 +25,6 @@ std::vector<size_t> computing_ops(const Function& function) {
     }
   }
   return indices;
-}
-
-/// Floats and compressed codes are weights. Shapes, axes and lone numbers say what an op does.
-void randomize_weights(Function& function) {
-  uint64_t seed = 0;
-  const auto replace = [&](LiteralPtr& literal, bool is_code) {
-    if (literal && literal->type.is_tensor() && literal->tensor.count() > 1 &&
-        (is_float(literal->type.dtype) || (is_code && bits_of(literal->type.dtype) <= 8))) {
-      const DType drawn = is_float(literal->type.dtype) ? literal->type.dtype : DType::I16;
-      literal = make_literal(
-          random_tensor({drawn, literal->type.shape}, ++seed, 256).as(literal->type.dtype));
-    }
-  };
-  for_each_op(function.body, [&](Op& op) {
-    // A sparse weight's mask has to go on matching its values.
-    const bool is_code = op.is_constant() && op.type.find("sparse") == std::string::npos;
-    std::ranges::for_each(op.outputs, [&](ValueId id) { replace(function[id].literal, is_code); });
-    for_each_operand(op, [&](ValueId id) {
-      return function[id].name.empty() ? replace(function[id].literal, is_code) : void();
-    });
-    std::ranges::for_each(op.attributes,
-                          [&](Attribute& attribute) { replace(attribute.value, is_code); });
-  });
 }
 
 class Reduction {
@@ -64,14 +44,21 @@ class Reduction {
             "{}: interrupted before the command had failed on it", model_.path);
     report_.failure = to_string(failure_);
     std::optional<Function> function = failing_function();
+    require(function || !report_.was_interrupted,
+            "{}: interrupted before any part of it had failed", model_.path);
     require(function.has_value(),
             "{}: the command fails on the whole model, but not in the same way on any one Core ML "
             "function of it",
             model_.path);
+    // The sooner the weights are random, the sooner there is an output for an interruption to keep.
+    const bool is_private = options_.replaces_weights && !fails_with_random_weights(*function);
     shrink(*function);
-    if (options_.replaces_weights) {
-      randomize_weights(*function);
-      report_.has_random_weights = still_fails(*function);
+    if (is_private && !fails_with_random_weights(*function)) {
+      fail("{}: {}, so nothing was written; without --random-weights it is written with its own",
+           model_.path,
+           report_.was_interrupted
+               ? "interrupted before the command had failed with random weights"
+               : "the command does not fail in the same way with random weights");
     }
     return report_;
   }
@@ -97,7 +84,10 @@ class Reduction {
   /// A model of the original's kind with nothing but `function`, and none of its metadata.
   Model model_of(Function function) const {
     function.name = "main";
-    for_each_op(function.body, [](Op& op) { op.source.reset(); });
+    for_each_op(function.body, [](Op& op) {
+      op.source.reset();
+      op.module.clear();
+    });
     Model model{.programs = {{.specification_version = specification_version(function.opset()),
                               .functions = {std::move(function)}}}};
     if (model_.host) {
@@ -110,7 +100,8 @@ class Reduction {
     return model;
   }
 
-  /// Tries `function`, and makes it the output if the command fails on it as on the whole.
+  /// Tries `function`, and makes it the output if the command fails on it as on the whole, unless
+  /// it has weights that are not to be written.
   bool still_fails(const Function& function) {
     if (report_.was_interrupted) {
       return false;
@@ -120,10 +111,24 @@ class Reduction {
     if (run_on(candidate_) != failure_) {
       return false;
     }
-    output_.write(model);
-    output_.commit();
+    if (report_.has_random_weights || !options_.replaces_weights) {
+      output_.write(model);
+      output_.commit();
+    }
     report_.ops_after = static_cast<int>(computing_ops(function).size());
     return true;
+  }
+
+  /// Gives `function` random weights, if it still fails with them.
+  bool fails_with_random_weights(Function& function) {
+    Function random = function;
+    randomize_weights(random);
+    report_.has_random_weights = true;  // Of what `still_fails` is about to write.
+    report_.has_random_weights = still_fails(random);
+    if (report_.has_random_weights) {
+      function = std::move(random);
+    }
+    return report_.has_random_weights;
   }
 
   std::optional<Function> failing_function() {

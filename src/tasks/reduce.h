@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "ir/model.h"
-#include "tasks/progress.h"
+#include "support/progress.h"
 
 namespace aneroid {
 
@@ -14,7 +14,7 @@ struct ReduceOptions {
   std::vector<std::string> command;
   /// For each try. A command that times out on the whole model counts as failing that way.
   double timeout_seconds = 600;
-  /// Whether to put random values in the place of weights, if it still fails with those.
+  /// Whether to write only models with random weights. It is an Error if none of those fails.
   bool replaces_weights = false;
   /// Asked often; once it says yes, the smallest model so far is the result.
   std::function<bool()> should_stop;

@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <charconv>
 #include <map>
+#include <set>
 
+#include "formats/coreml/source_lines.h"
+#include "formats/foreign.h"
 #include "formats/torch/archive.h"
 #include "formats/zip.h"
 #include "support/error.h"
@@ -56,6 +59,8 @@ class Matcher {
   /// By op, without its namespace; and by the name of the weight that they read.
   NodesByName by_op_;
   NodesByName by_weight_;
+  /// The files that have a node at each line, by what a model stores of it.
+  std::map<std::pair<std::string, int>, std::set<std::string>> files_;
   /// For the nodes of each op, the MIL ops that are named for them, with their ordinals.
   std::map<const Nodes*, std::vector<std::pair<size_t, Op*>>> named_;
 };
@@ -70,6 +75,9 @@ Matcher::Matcher(const torch::ExportedProgram& source) {
     std::string op = node.op.substr(node.op.rfind(':') + 1);
     op.erase(op.find_last_not_of('_') + 1);  // In-place ops are converted as their plain forms.
     by_op_[op].push_back(&node);
+    if (node.source) {
+      files_[{coreml::shipped_name(*node.source), node.source->line}].insert(node.source->file);
+    }
     for (const auto& [parameter, argument] : node.inputs) {
       const auto weight = by_weight_.find(argument.text);
       if (argument.kind == torch::Argument::Kind::Name && weight != by_weight_.end()) {
@@ -85,6 +93,10 @@ const torch::Node* Matcher::reader_of(std::string_view constant) const {
 }
 
 void Matcher::see(const Function& function, Op& op) {
+  const auto stored = op.source ? files_.find({op.source->file, op.source->line}) : files_.end();
+  if (stored != files_.end() && stored->second.size() == 1) {
+    op.source->file = *stored->second.begin();
+  }
   std::string_view name = function.name_of(op);
   const torch::Node* reader = op.is_constant() ? reader_of(name) : nullptr;
   for_each_operand(
@@ -118,6 +130,7 @@ void Matcher::settle_names() {
 torch::ExportedProgram read_source(const Path& path) {
   return with_context(path.string(), [&] {
     const Bytes file = map_file(path);
+    require_fetched(file);
     const FileTree files = looks_like_zip(file) ? unwrap_folder(read_zip(file)) : FileTree();
     require(torch::is_archive(files), "it is not a .pt2 archive, as `torch.export.save` writes");
     return torch::read_archive(files);
@@ -138,6 +151,22 @@ bool attach_source_lines(Model& model, const torch::ExportedProgram& source) {
                 [&](const Op& op) { has_line = has_line || op.source; });
   }
   return has_line;
+}
+
+bool drop_source_folders(Model& model) {
+  bool has_any = false;
+  for (const FunctionSite& site : function_sites(model)) {
+    bool has_folders = false;
+    for_each_op(function_at(model, site).body, [&](const Op& op) {
+      has_folders =
+          has_folders || (op.source && op.source->file != coreml::shipped_name(*op.source));
+    });
+    if (has_folders) {
+      edit_function(model, site);
+      has_any = true;
+    }
+  }
+  return has_any;
 }
 
 }  // namespace aneroid

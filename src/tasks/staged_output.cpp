@@ -3,32 +3,21 @@
 #include "formats/read.h"
 #include "formats/write.h"
 #include "support/error.h"
+#include "support/interruption.h"
+#include "tasks/destinations.h"
 
 namespace aneroid {
 namespace {
 
 Path checked(const Path& path, bool is_pte) {
-  const Path target = without_trailing_slash(path);
-  const std::string_view kind = is_pte ? ".pte" : ".mlpackage";
-  for (const std::string_view other :
-       {".pte", ".mlpackage", ".mlmodelc", ".mlmodel", ".mil", ".pt2"}) {
-    require(other == kind || target.extension() != other,
-            "{}: this model can only be written as a {}", path.string(), kind);
-  }
-  std::error_code ignored;
-  const bool is_folder = std::filesystem::is_directory(target, ignored);
-  // Replacing any other folder would delete what it holds.
-  const bool is_replaceable =
-      !is_pte && (std::filesystem::is_empty(target, ignored) ||
-                  std::filesystem::exists(target / "Manifest.json", ignored));
-  require(!is_folder || is_replaceable, "{}: cannot write: it is a folder{}", path.string(),
-          is_pte ? "" : ", and not a .mlpackage");
-  return target;
+  require(!path.empty(), "the output has no name");
+  Destinations().add(path, is_pte ? FileKind::Pte : FileKind::Package);
+  return without_trailing_slash(path);
 }
 
 TemporaryFolder folder_beside(const Path& path) {
   return with_context(path.string() + ": cannot write",
-                      [&] { return TemporaryFolder(path.parent_path() / ".aneroid"); });
+                      [&] { return TemporaryFolder(followed(path).parent_path() / ".aneroid"); });
 }
 
 /// Calls `work`, and has any Error name `path` instead of `staged`.
@@ -57,6 +46,13 @@ Model StagedOutput::write(const Model& model) const {
 Model StagedOutput::write(const Bytes& file) const {
   under_own_name(staged(), path_, [&] { write_file(staged(), Content(file)); });
   return read_back();
+}
+
+void StagedOutput::commit() const {
+  with_context(path_.string() + ": cannot write", [&] { require_nothing_lost(path_, staged()); });
+  inputs_.require_unchanged();
+  Interruptible::poll_now();
+  move_into_place(staged(), path_);
 }
 
 Model StagedOutput::read_back() const {

@@ -15,12 +15,14 @@ class StagedOutput {
   Model write(const Model& model) const;
   /// The same for a file's own bytes.
   Model write(const Bytes& file) const;
-  void commit() const { move_into_place(staged(), path_); }
+  /// Puts it in its place, unless a file that it may have been made from has changed meanwhile.
+  void commit() const;
 
  private:
   Path staged() const { return folder_.path() / "model"; }
   Model read_back() const;
 
+  InputFiles inputs_ = InputFiles::all_intact();
   Path path_;
   TemporaryFolder folder_;
 };

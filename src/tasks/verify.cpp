@@ -1,29 +1,27 @@
 #include "tasks/verify.h"
 
 #include <algorithm>
+#include <set>
 
+#include "host/samples.h"
+#include "ir/core_ml_facts.h"
 #include "support/text.h"
-#include "tasks/divergence.h"
-#include "tasks/samples.h"
+#include "verdict/judge.h"
 
 namespace aneroid {
 namespace {
 
-Outputs in_output_order(const StepData& step, const std::vector<std::string>& names,
-                        const std::string& model) {
-  require(step.arrays.size() == names.size(), "{}: it has {}, but {} gives {}", step.origin,
-          counted(std::ssize(step.arrays), "array"), model, counted(std::ssize(names), "output"));
-  Outputs outputs;
-  for (size_t i = 0; i < names.size(); ++i) {
-    const auto found = std::ranges::find_if(step.arrays, [&](const auto& array) {
-      return array.first == fmt::format("output_{}", i) ||
-             array.first == fmt::format("arr_{}", i) || array.first == names[i];
-    });
-    require(found != step.arrays.end(), "{}: it has no array `output_{}`{}", step.origin, i,
-            names[i].empty() ? "" : " or `" + names[i] + "`");
-    outputs.push_back(found->second);
+/// Recorded outputs are often saved for one sample, without the batch axis of 1.
+void restore_batch_axes(std::vector<Outputs>& expected, const std::vector<Outputs>& given) {
+  for (size_t step = 0; step < given.size(); ++step) {
+    for (size_t i = 0; i < std::min(given[step].size(), expected[step].size()); ++i) {
+      Shape shape = expected[step][i].shape();
+      shape.insert(shape.begin(), 1);
+      if (shape == given[step][i].shape()) {
+        expected[step][i] = expected[step][i].reshaped(shape);
+      }
+    }
   }
-  return outputs;
 }
 
 /// Core ML has neither booleans nor rank 0, so a package gives floats and [1] for them.
@@ -33,40 +31,16 @@ void as_core_ml_gives(std::vector<Outputs>& expected, const std::vector<Outputs>
       Tensor& wanted = expected[step][i];
       const Tensor& got = given[step][i];
       wanted = wanted.dtype() == DType::Bool ? wanted.as(got.dtype()) : wanted;
-      wanted = (wanted.rank() == 0 || wanted.rank() > 5) && wanted.count() == got.count()
-                   ? wanted.reshaped(got.shape())
-                   : wanted;
+      wanted =
+          (wanted.rank() == 0 || wanted.rank() > kMaxCoreMlRank) && wanted.count() == got.count()
+              ? wanted.reshaped(got.shape())
+              : wanted;
     }
   }
 }
 
-Cause::Place place_of(const Trace::Entry& entry) {
-  if (entry.op == nullptr) {
-    return {entry.function != nullptr ? "input" : "op", entry.name};
-  }
-  return {"op", entry.name, entry.op->type, entry.op->source};
-}
-
-bool has_compressed_weight(const Trace::Entry& entry) {
-  bool found = false;
-  if (entry.op != nullptr) {
-    const UseDef uses(*entry.function);
-    for_each_operand(*entry.op, [&](ValueId id) {
-      found = found || (uses.is_constant(id) && entry.function->constant(id) == nullptr);
-    });
-  }
-  return found;
-}
-
-bool has_halves(const Model& model) {
-  return std::ranges::any_of(function_sites(model), [&](const FunctionSite& site) {
-    return std::ranges::any_of(function_at(model, site).values,
-                               [](const Value& value) { return value.type.dtype == DType::F16; });
-  });
-}
-
-/// The method that a PyTorch program became, where `compile` named several after their files.
-std::string method_for(const Model& model, const Model& source) {
+/// The methods that compute something, or the functions of a lone program.
+std::vector<std::string> methods_of(const Model& model) {
   std::vector<std::string> names;
   if (model.host) {
     for (const Method& method : model.host->methods) {
@@ -77,27 +51,46 @@ std::string method_for(const Model& model, const Model& source) {
   } else if (model.programs.size() == 1) {
     std::ranges::transform(model.programs[0].functions, std::back_inserter(names), &Function::name);
   }
-  std::string stem = Path(source.path).stem().string();
+  return names;
+}
+
+/// The method to compare. `compile` names several after the files of their PyTorch programs.
+std::string method_for(const Model& model, const VerifyOptions& options) {
+  if (!options.run.method.empty() || options.reference == nullptr ||
+      options.reference->format != "pt2") {
+    return options.run.method;
+  }
+  const std::vector<std::string> names = methods_of(model);
+  std::string stem = Path(options.reference->path).stem().string();
   if (std::ranges::count(names, stem) > 0) {
     return stem;
   }
   require(names.size() < 2 || std::ranges::count(names, model.host ? "forward" : "main") > 0,
           "{}: say with --method which of {} to compare with {}", model.path, join(names),
-          source.path);
+          options.reference->path);
   return "";
 }
 
+bool has_like_methods(const Model& model, const Model* reference) {
+  return reference != nullptr && reference->format != "pt2" &&
+         reference->host.has_value() == model.host.has_value();
+}
+
+RunOptions reference_options(const Model& model, const VerifyOptions& options) {
+  return {.method = has_like_methods(model, options.reference) ? options.run.method : "",
+          .threads = options.run.threads};
+}
+
+/// The comparison of one method.
 class Verification {
  public:
   Verification(const Model& model, const VerifyOptions& options)
-      : model_(model), options_(options) {}
+      : model_(model), options_(options), reference_(options.reference) {}
 
   VerifyReport run() {
     Runner runner(model_, options_.run);
     prepare(runner);
-    VerifyReport report{model_.path, options_.reference != nullptr ? options_.reference->path : "",
-                        options_.tolerance, static_cast<int>(steps_.size()),
-                        options_.inputs.empty()};
+    VerifyReport report = described();
     std::vector<Outputs> given;
     try {
       for (const StepData& step : steps_) {
@@ -107,139 +100,138 @@ class Verification {
     } catch (const ModelFault& fault) {
       report.fault = fault.what();
     }
-    if (!model_.host) {
-      as_core_ml_gives(expected_, given);
-    }
-    report.outputs = compare(given, expected_, options_.tolerance);
-    if (!report.agrees()) {
+    const Judge judge = judge_for(given, report.is_compressed);
+    report.outputs = !report.fault.empty()
+                         ? judge.compare(given)
+                         : judge.judge(model_, given, [&](const Model& model, Numerics numerics) {
+                             RunOptions options = options_.run;
+                             options.numerics = numerics;
+                             return aneroid::run(model, steps_, options);
+                           });
+    if (report.verdict() == Verdict::Disagrees) {
       options_.progress("looking for the first op that goes wrong");
       const auto wrong = std::ranges::find(report.outputs, false, &Agreement::holds);
-      report.cause = find_cause(
-          wrong != report.outputs.end() ? *wrong : Agreement{static_cast<int>(given.size()), -1});
+      const bool is_fault = wrong == report.outputs.end();
+      report.cause = find_cause(model_, options_.run, judge, reference_,
+                                is_fault ? static_cast<int>(given.size()) : wrong->step,
+                                is_fault ? -1 : wrong->output);
     }
     return report;
   }
 
  private:
-  RunOptions reference_options() const {
-    const bool has_methods = options_.reference->format != "pt2" &&
-                             options_.reference->host.has_value() == model_.host.has_value();
-    return {.method = has_methods ? options_.run.method : "", .threads = options_.run.threads};
+  VerifyReport described() const {
+    const std::string reference = reference_ != nullptr ? reference_->path : "";
+    const char* giver = options_.is_judged_by_pytorch ? "PyTorch" : "the expected outputs";
+    return {.path = model_.path,
+            .reference = reference,
+            .tolerance = options_.tolerance,
+            .steps = static_cast<int>(steps_.size()),
+            .has_generated_inputs = options_.inputs.empty() || options_.has_generated_inputs,
+            .compared_with = options_.expected.empty() ? reference : giver,
+            .is_compressed = !options_.tolerance && is_compressed_beside(model_, reference_),
+            .unjudged = model_.programs.empty() ? "it has no Core ML program" : ""};
+  }
+
+  Judge judge_for(const std::vector<Outputs>& given, bool is_compressed) {
+    if (!options_.expected.empty() && !options_.is_judged_by_pytorch) {
+      restore_batch_axes(expected_, given);
+    }
+    if (!model_.host) {
+      as_core_ml_gives(expected_, given);
+    }
+    return {{reference_ != nullptr ? *reference_ : model_,
+             reference_ != nullptr ? reference_options(model_, options_) : options_.run, steps_,
+             std::move(expected_)},
+            options_.tolerance,
+            is_compressed};
   }
 
   void prepare(const Runner& runner) {
     steps_ = options_.inputs;
-    if (options_.reference != nullptr) {
-      // A PyTorch program knows its example shapes and its true dtypes.
-      const Runner reference(*options_.reference, reference_options());
-      if (steps_.empty()) {
-        steps_ = generate_inputs(*options_.reference, reference.inputs());
+    if (reference_ != nullptr) {
+      const Runner reference(*reference_, reference_options(model_, options_));
+      steps_ = steps_.empty() ? verify_inputs(model_, options_) : steps_;
+      std::set<std::string_view> names;
+      for (const Runner::Input& port : reference.inputs()) {
+        names.insert(port.name);
       }
-      const auto is_known = [&](const auto& array) {
-        return std::ranges::count(reference.inputs(), array.first, &Runner::Port::name) > 0;
-      };
-      steps_ = (std::ranges::all_of(steps_[0].arrays, is_known) ? reference : runner)
-                   .by_position(steps_);
+      const auto is_known = [&](const auto& array) { return names.contains(array.first); };
+      for (StepData& step : steps_) {
+        const bool suits_reference =
+            options_.inputs.empty() || std::ranges::all_of(step.arrays, is_known);
+        step = (suits_reference ? reference : runner).by_position({step})[0];
+      }
     }
     for (const StepData& step : options_.expected) {
-      expected_.push_back(in_output_order(step, runner.output_names(), model_.path));
+      expected_.push_back(runner.in_output_order(step));
     }
     if (expected_.empty()) {
       options_.progress("running the reference");
-      expected_ = aneroid::run(*options_.reference, steps_, reference_options());
-    }
-  }
-
-  RunOptions with_numerics(Numerics numerics) const {
-    RunOptions options = options_.run;
-    options.numerics = numerics;
-    return options;
-  }
-
-  bool agrees_in(Numerics numerics, int last) const {
-    // No arithmetic gives back what weights lost when they were rounded to fp16.
-    constexpr double kWeightRounding = 0x1p-10;
-    const double tolerance = numerics == Numerics::Fp32 && has_halves(model_)
-                                 ? std::max(options_.tolerance, kWeightRounding)
-                                 : options_.tolerance;
-    try {
-      return all_hold(compare(aneroid::run(model_, {steps_.begin(), steps_.begin() + last + 1},
-                                           with_numerics(numerics)),
-                              expected_, tolerance));
-    } catch (const ModelFault&) {
-      return false;
-    }
-  }
-
-  Cause find_cause(const Agreement& wrong) const {
-    Cause cause{.step = wrong.step};
-    const Trace own = trace(model_, steps_, wrong.step, options_.run);
-    const bool is_quirk =
-        options_.run.numerics == Numerics::Ane && agrees_in(Numerics::Declared, wrong.step);
-    const bool is_precision = is_quirk || (options_.run.numerics != Numerics::Fp32 &&
-                                           agrees_in(Numerics::Fp32, wrong.step));
-    locate_in_reference(own, wrong, cause);
-    if (is_precision) {
-      const Trace exact = trace(model_, steps_, wrong.step,
-                                with_numerics(is_quirk ? Numerics::Declared : Numerics::Fp32));
-      const Trace::Entry* overflow = is_quirk ? nullptr : first_overflow(own, exact);
-      cause.kind = is_quirk ? Cause::Kind::Quirk
-                            : (overflow != nullptr ? Cause::Kind::Overflow : Cause::Kind::Rounding);
-      if (const Trace::Entry* first =
-              overflow != nullptr ? overflow : first_drift(own, exact, options_.tolerance)) {
-        const Trace::Entry& right = exact.entries[first - own.entries.data()];
-        cause.in_model = place_of(*first);
-        cause.error = first->count == right.count ? first->error_from(right) : INFINITY;
-      }
-    }
-    return cause;
-  }
-
-  void locate_in_reference(const Trace& own, const Agreement& wrong, Cause& cause) const {
-    const Outputs& outputs = expected_.at(wrong.step);
-    if (options_.reference == nullptr || wrong.output >= std::ssize(outputs)) {
-      return;
-    }
-    // After a fault there are no outputs to compare, so the first that the model never made is
-    // taken.
-    const auto is_made = [&](const Tensor& output) {
-      return std::ranges::any_of(own.entries,
-                                 [&, wanted = sample_of(output)](const Trace::Entry& entry) {
-                                   return entry.agrees_with(wanted, options_.tolerance);
-                                 });
-    };
-    const auto unmade = wrong.output >= 0 ? outputs.begin() + wrong.output
-                                          : std::ranges::find_if_not(outputs, is_made);
-    const Trace expected = trace(*options_.reference, steps_, wrong.step, reference_options());
-    const auto divergence =
-        outputs.empty()
-            ? std::nullopt
-            : find_divergence(own, *options_.reference, expected,
-                              unmade == outputs.end() ? outputs[0] : *unmade, options_.tolerance);
-    if (!divergence) {
-      return;
-    }
-    cause.in_reference = {divergence->what, divergence->name, divergence->op, divergence->source};
-    if (divergence->counterpart != nullptr) {
-      cause.in_model = place_of(*divergence->counterpart);
-      cause.error = divergence->error;
-      cause.kind =
-          has_compressed_weight(*divergence->counterpart) ? Cause::Kind::Quantization : cause.kind;
+      expected_ = aneroid::run(*reference_, steps_, reference_options(model_, options_));
     }
   }
 
   const Model& model_;
   const VerifyOptions& options_;
+  const Model* reference_;
   Steps steps_;
   std::vector<Outputs> expected_;
 };
 
+/// Goes on from `report` to the other methods that both models have, until one does not agree.
+VerifyReport with_other_methods(const Model& model, VerifyOptions options, VerifyReport report,
+                                bool compares_all) {
+  std::vector<std::string> others = methods_of(model);
+  const std::vector<std::string> theirs =
+      compares_all ? methods_of(*options.reference) : std::vector<std::string>();
+  if (others.empty() || (others.size() < 2 && theirs.size() < 2)) {
+    return report;
+  }
+  const std::string& asked = options.run.method;
+  std::vector<std::string> compared = {model.host ? model.host->method(asked).name
+                                                  : model.programs[0].function(asked).name};
+  std::erase(others, compared[0]);
+  std::vector<std::string> left_out;
+  std::ranges::copy_if(theirs, std::back_inserter(left_out), [&](const std::string& name) {
+    return name != compared[0] && std::ranges::count(others, name) == 0;
+  });
+  options.inputs.clear();
+  for (const std::string& name : others) {
+    if (!report.passes() || std::ranges::count(theirs, name) == 0) {
+      left_out.push_back(name);
+      continue;
+    }
+    options.run.method = compared.emplace_back(name);
+    if (VerifyReport own = Verification(model, options).run(); !own.passes()) {
+      report = std::move(own);
+    } else {
+      std::ranges::move(own.outputs, std::back_inserter(report.outputs));
+    }
+  }
+  report.methods = std::move(compared);
+  report.left_out = std::move(left_out);
+  return report;
+}
+
 }  // namespace
 
-std::string_view name_of(Cause::Kind kind) {
-  constexpr std::array kNames = {"converter-bug", "fp16-overflow", "rounding", "quantisation",
-                                 "neural-engine-quirk"};
-  return kNames.at(static_cast<size_t>(kind));
+Verdict VerifyReport::verdict() const {
+  const Verdict own = fault.empty() ? verdict_of(outputs) : Verdict::Disagrees;
+  return own == Verdict::Agrees && !unjudged.empty() ? Verdict::NotJudged : own;
+}
+
+bool VerifyReport::passes() const {
+  return agrees() || (tolerance && verdict() == Verdict::NotJudged &&
+                      std::ranges::none_of(outputs, &Agreement::is_mostly_nan));
+}
+
+Steps verify_inputs(const Model& model, const VerifyOptions& options) {
+  // A PyTorch program knows its example shapes and its true dtypes.
+  const Model& reference = *options.reference;
+  return generate_inputs(reference, reference_options(model, options),
+                         flexible_inputs_of(model, method_for(model, options)),
+                         index_bound(reference));
 }
 
 VerifyReport verify(const Model& model, const VerifyOptions& options) {
@@ -248,9 +240,9 @@ VerifyReport verify(const Model& model, const VerifyOptions& options) {
           "{}: give the outputs to expect (--expect), or a model to compare with (--against)",
           model.path);
   VerifyOptions filled = options;
-  if (options.run.method.empty() && options.reference != nullptr &&
-      options.reference->format == "pt2") {
-    filled.run.method = method_for(model, *options.reference);
+  filled.run.method = method_for(model, options);
+  if (!options.keeps_numerics && options.run.numerics == Numerics::Declared) {
+    filled.run.numerics = verdict_numerics(options.tolerance);
   }
   if (options.inputs.empty() && !options.expected.empty() &&
       Runner(model, options.run).inputs().empty()) {
@@ -260,7 +252,9 @@ VerifyReport verify(const Model& model, const VerifyOptions& options) {
       options.expected.empty() || options.expected.size() == filled.inputs.size(),
       "{}: there are inputs for {}, but expected outputs for {}; --inputs needs one file for each",
       model.path, counted(std::ssize(filled.inputs), "step"), options.expected.size());
-  return Verification(model, filled).run();
+  const bool compares_all = options.run.method.empty() && options.expected.empty() &&
+                            has_like_methods(model, options.reference);
+  return with_other_methods(model, filled, Verification(model, filled).run(), compares_all);
 }
 
 }  // namespace aneroid

@@ -3,8 +3,9 @@
 #include <optional>
 #include <string>
 
-#include "tasks/agreement.h"
-#include "tasks/progress.h"
+#include "support/progress.h"
+#include "verdict/agreement.h"
+#include "verdict/cause.h"
 
 namespace aneroid {
 
@@ -15,58 +16,50 @@ struct VerifyOptions {
   Steps expected;
   /// Another model that computes the same, or its PyTorch source. Must outlive the call.
   const Model* reference = nullptr;
-  double tolerance = kDefaultTolerance;
+  Tolerance tolerance;
+  /// With no method, all that both models have are compared. Its `numerics` are what
+  /// `verdict_numerics` gives, if they are left as they are and `keeps_numerics` is not set.
   RunOptions run;
   Progress progress;
+  bool keeps_numerics = false;
+  /// Whether the inputs were made by `verify_inputs`, and the expected outputs by PyTorch.
+  bool has_generated_inputs = false;
+  bool is_judged_by_pytorch = false;
 };
-
-/// Why a model's outputs are wrong.
-struct Cause {
-  enum class Kind : uint8_t {
-    Converter,     ///< It is wrong in fp32 too.
-    Overflow,      ///< A value is too large for fp16.
-    Rounding,      ///< fp16's rounding adds up, or changes a decision.
-    Quantization,  ///< A layer with compressed weights is the first to differ.
-    Quirk,         ///< It is right but for a reported fault of the Neural Engine.
-  };
-
-  /// A value, with the op that makes it and its line of PyTorch where those are known.
-  struct Place {
-    /// "node", "input", "buffer" or "op".
-    std::string what;
-    std::string name;
-    std::string op;
-    std::optional<SourceLine> source;
-  };
-
-  Kind kind = Kind::Converter;
-  int step = 0;
-  /// The first value to go wrong, in the reference's terms and in the model's own.
-  std::optional<Place> in_reference;
-  std::optional<Place> in_model;
-  /// How far off the model's value is, relative to the largest that it should have.
-  std::optional<double> error;
-};
-
-/// "converter-bug", "fp16-overflow", "rounding", "quantisation" or "neural-engine-quirk".
-std::string_view name_of(Cause::Kind kind);
 
 struct VerifyReport {
   std::string path;
   /// The reference's path, or empty.
   std::string reference;
-  double tolerance = 0;
+  Tolerance tolerance;
   int steps = 0;
   bool has_generated_inputs = false;
   Agreements outputs;
   /// Why the model would fail on a device before giving outputs; empty if it would not.
   std::string fault;
   std::optional<Cause> cause;
+  /// What gave the expected outputs: the reference's path, "PyTorch" or "the expected outputs".
+  std::string compared_with;
+  /// Of a model with several, those that were compared. Only the last can have failed to agree.
+  std::vector<std::string> methods;
+  std::vector<std::string> left_out;
+  /// Whether it was held to what compression may cost.
+  bool is_compressed = false;
+  /// Why no comparison could prove anything of it, as a clause.
+  std::string unjudged;
 
-  bool agrees() const { return fault.empty() && all_hold(outputs); }
+  Verdict verdict() const;
+  bool agrees() const { return verdict() == Verdict::Agrees; }
+  /// Whether it agrees, or has numbers within the user's own tolerance, which is all that they
+  /// asked.
+  bool passes() const;
 };
 
 /// Runs the model on this machine and compares. On a mismatch it runs again to find the cause.
 VerifyReport verify(const Model& model, const VerifyOptions& options);
+
+/// The inputs that `verify` generates when it has none. They suit the reference, which must be set,
+/// and keep to the shapes that `model` takes.
+Steps verify_inputs(const Model& model, const VerifyOptions& options);
 
 }  // namespace aneroid

@@ -90,6 +90,15 @@ def export_package(path, model, inputs, **options):
     return convert(path, exported(model, inputs).run_decompositions({}), **options)
 
 
+def write_mil(path, inputs, outputs, shape=(4,)):
+    """Writes MIL text whose values are all fp16 of one shape. `outputs` maps names to calls."""
+    kind = f"tensor<fp16, {list(shape)}>"
+    arguments = ", ".join(f"{kind} {name}" for name in inputs)
+    body = "".join(f"{kind} {name} = {call};\n" for name, call in outputs.items())
+    function = f"func main<ios18>({arguments}) {{\n{body}}} -> ({', '.join(outputs)});"
+    Path(path).write_text(f"program(1.3)\n{{\n{function}\n}}\n")
+
+
 def save_arrays(path, prefix, tensors):
     """Writes tensors to a .npz under the keys `prefix`_0, `prefix`_1 and so on."""
     arrays = {

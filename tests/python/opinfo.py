@@ -11,6 +11,7 @@ import logging
 import sys
 import tempfile
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,8 @@ DTYPES = (torch.float32, torch.int64, torch.bool)
 UNREPEATABLE = ("empty", "rand", "dropout", "rrelu", "normal", "uniform", "bernoulli")
 # PyTorch leaves open which of equal elements these pick, or which write to one place wins.
 TIE_BREAKERS = {"topk", "sort", "argsort", "kthvalue", "median"}
+# OpInfo reads the source of every frame on the stack, of which a thread of its own has few.
+SAMPLER = ThreadPoolExecutor(1)
 
 
 def full_name(op):
@@ -80,7 +83,8 @@ def judge(op, sample, folder, *, decompose=False, load=False):
     path = Path(folder, "model.pte")
     try:
         require_close(aneroid.run(program, tensors, threads=1), expected)
-        aneroid.compile(program, None, path, precision="fp32")
+        # The sample is the judge. Generated inputs may be ones that the op does not take.
+        aneroid.compile(program, None, path, precision="fp32", run=False)
         require_close(aneroid.run(path, tensors, threads=1), expected)
         if load:
             load_with_coremltools(path)
@@ -91,11 +95,15 @@ def judge(op, sample, folder, *, decompose=False, load=False):
     return "right", ""
 
 
+def all_samples(op, dtype):
+    return list(op.sample_inputs("cpu", dtype, requires_grad=False))
+
+
 def samples_of(op, most):
     """Up to `most` samples for each dtype, evenly chosen and the same on every run."""
     for dtype in (dtype for dtype in DTYPES if dtype in op.supported_dtypes("cpu")):
         torch.manual_seed(0)
-        samples = list(op.sample_inputs("cpu", dtype, requires_grad=False))
+        samples = SAMPLER.submit(all_samples, op, dtype).result()
         count = min(most if dtype == torch.float32 else (most + 1) // 2, len(samples))
         yield from (samples[(2 * i + 1) * len(samples) // (2 * count)] for i in range(count))
 

@@ -312,9 +312,9 @@ def test_findings_have_the_line_of_pytorch(tmp_path):
 
     path = export_pt2(tmp_path / "m.pt2", Wide(), [torch.randn(4, 1)])
     command("compile", path, "-o", tmp_path / "m.pte")
-    for model in (path, tmp_path / "m.pte"):
+    for model, file in ((path, __file__), (tmp_path / "m.pte", "test_compile.py")):
         source = next(f.source for f in aneroid.check(model).findings if f.rule == "extent-limit")
-        assert (source.file, source.line) == (__file__, Wide.forward.__code__.co_firstlineno + 1)
+        assert (source.file, source.line) == (file, Wide.forward.__code__.co_firstlineno + 1)
 
 
 def test_a_model_that_disagrees_is_not_written(tmp_path):

@@ -173,13 +173,13 @@ def test_grouped_weights_are_requantised_only_if_allowed(tmp_path):
     assert "output_0 changed by up to" in report.data["runs"][0]["changes"][0]
 
 
-def test_only_what_overflows_on_the_inputs_is_rewritten(tmp_path):
+def test_squares_are_rescaled_even_if_the_inputs_do_not_overflow(tmp_path):
     def norm(x):
         return x * torch.rsqrt((x * x).mean(-1, keepdim=True) + 1e-5)
 
     x = torch.randn(4, 64)
     path = export_pte(tmp_path / "m.pte", norm, [x])
-    assert aneroid.fix(path, tmp_path / "same.pte", (x,)).repairs == []
+    assert aneroid.fix(path, tmp_path / "same.pte", (x,)).repairs == ["square-overflow"]
     x[0] = 0
     report = fixed_and_judged(path, [(x * 900,)], [[norm(x * 900)]])
     assert report.repairs == ["square-overflow"]
@@ -220,7 +220,8 @@ def test_a_kernel_that_cannot_be_run_is_stood_in_for(tmp_path):
     path = export_pte(tmp_path / "m.pte", function, [x], known_faults=True, non_core_ops=cummax)
     (run,) = aneroid.fix(path, tmp_path / "fixed.pte").data["runs"]
     assert "cummax" in run["not_run"]
-    assert run["agrees"]
+    assert run["verdict"] == "not-judged"
+    assert not any(output["mismatch"] for output in run["outputs"])
 
 
 def test_a_failed_check_writes_nothing_and_leaves_the_input(tmp_path):

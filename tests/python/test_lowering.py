@@ -93,3 +93,21 @@ def test_promotion(tmp_path, first, second):
     require_like_pytorch(
         tmp_path, [torch.add, torch.mul, torch.lt, torch.div, mixed, joined], inputs
     )
+
+
+def test_a_shift_past_the_width_of_int32(tmp_path):
+    values, counts = torch.tensor([99, -99, 2**30, -5, 7]), torch.tensor([2, 31, 30, 40, 63])
+    require_like_pytorch(tmp_path, [torch.bitwise_right_shift], (values, counts))
+
+
+def test_a_fixed_index_scatters_into_part_of_a_dynamic_axis(tmp_path):
+    def function(x):
+        return x.scatter_add(0, torch.tensor([[1, 0]]), x)
+
+    sizes = (({1: torch.export.Dim("n", min=3, max=9)},),)
+    program = exported(function, [torch.randn(2, 4)], dynamic_shapes=sizes)
+    path, x = (
+        aneroid.compile(program, None, tmp_path / "m.pte", precision="fp32").path,
+        torch.randn(2, 7),
+    )
+    torch.testing.assert_close(torch.tensor(aneroid.run(path, (x,))[0]), function(x))

@@ -13,7 +13,7 @@ import pytest
 import torch
 from coremltools.models import compute_device as devices
 from coremltools.models import compute_plan as plans
-from exporting import DEMO, command, command_json, export_package, export_pte
+from exporting import DEMO, command, command_json, export_package, export_pte, exported
 
 import aneroid
 
@@ -120,6 +120,15 @@ def test_each_program_of_a_pte_has_its_line(models, mac):
     assert plan == models / "two.plan.jsonl"
     report = aneroid.check(models / "two.pte", plan=plan)
     assert [differing(program) for program in report.programs] == [[], ["tanh"]]
+
+
+def test_each_function_is_planned_alone(mac, tmp_path):
+    x = torch.randn(2, 8)
+    programs = {"first": exported(torch.tanh, [x]), "second": exported(torch.erf, [x])}
+    model = aneroid.compile(programs, output=tmp_path / "m.mlpackage").path
+    report = aneroid.check(model, plan=aneroid.device.record_plan(model))
+    assert len(mac) == 2
+    assert [differing(program) for program in report.programs] == [["tanh"], []]
 
 
 def test_each_stage_of_a_pipeline_has_its_line(models, mac, tmp_path):

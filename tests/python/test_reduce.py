@@ -4,10 +4,13 @@ import signal
 import subprocess
 import time
 
+import coremltools as ct
 import numpy as np
 import pytest
 import torch
-from exporting import COMMAND, Function, command, export_package, export_pte
+from coremltools.converters.mil import Builder as mb  # noqa: N813
+from coremltools.converters.mil.mil import types
+from exporting import COMMAND, Function, command, convert, export_package, export_pte
 from judges import load_with_coremltools
 
 import aneroid
@@ -49,6 +52,36 @@ def test_private_weights_are_replaced(tmp_path, export, suffix):
         files = [small] if small.is_file() else [f for f in small.rglob("*") if f.is_file()]
         assert any(secret in file.read_bytes() for file in files) != random_weights
         assert aneroid.run(small, np.ones((2, 16), np.float16))[0].shape == (2, 16)
+
+
+def test_real_weights_are_not_written_when_random_ones_were_asked_for(tmp_path):
+    model = torch.nn.Sequential(torch.nn.Tanh(), torch.nn.Linear(16, 16))
+    torch.nn.init.constant_(model[1].weight, np.frombuffer(b"ZZ", np.float16).item())
+    path = aneroid.compile(model, torch.randn(2, 16), tmp_path / "m.pte", run=False).path
+    needs_them = ["sh", "-c", '! grep -q ZZZZZZZZ "$0"', "{}"]
+    with pytest.raises(aneroid.Error, match="nothing was written"):
+        aneroid.reduce(path, tmp_path / "small.pte", needs_them, random_weights=True)
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_tables_of_integers_and_sparse_weights_are_replaced(tmp_path):
+    table = np.arange(1000, 1064, dtype=np.int32)
+    mask = (np.arange(64) < 32).astype(types.np_uint1_dtype).reshape(8, 8)
+
+    @mb.program([mb.TensorSpec((8, 8), types.int32)], opset_version=ct.target.iOS18)
+    def program(x):
+        weight = mb.constexpr_sparse_to_dense(nonzero_data=np.ones(32, np.float16), mask=mask)
+        return mb.gather(x=table, indices=x), mb.mul(x=mb.cast(x=x, dtype="fp16"), y=weight)
+
+    path = convert(tmp_path / "m.mlpackage", program, pass_pipeline=ct.PassPipeline.EMPTY)
+    both = ["sh", "-c", f"{fails_on('gather')[2]} || {fails_on('mul')[2]}", "{}"]
+    small = tmp_path / "small.mlpackage"
+    aneroid.reduce(path, small, both, random_weights=True)
+    ports = aneroid.inspect(small).data["functions"][0]["inputs"]
+    looked_up, weight = aneroid.run(small, tuple(np.ones((8, 8), np.int32) for _ in ports))
+    assert looked_up[0, 0] != table[1]
+    assert np.count_nonzero(weight) == 32
+    assert np.count_nonzero(weight[4:]) > 0
 
 
 def test_a_hang_is_a_failure_like_any_other(tmp_path):

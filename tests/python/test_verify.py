@@ -146,7 +146,7 @@ def test_precision_is_told_from_bugs(tmp_path, function, kind, op):
 
 def test_quantisation_is_named(tmp_path):
     model, x = nn.Sequential(nn.Linear(64, 64), nn.Tanh()), (torch.randn(4, 64),)
-    path = aneroid.compile(model, x, tmp_path / "m.pte", weights="int4").path
+    path = aneroid.compile(model, x, tmp_path / "m.pte", weights="palette1", run=False).path
     assert aneroid.verify(path, x, against=exported(model, x)).cause["kind"] == "quantisation"
 
 

@@ -106,9 +106,9 @@ void prefix_weight_files(Program& stage, const std::string& prefix) {
   }
 }
 
-Program read_folder(const FileTree& files, const FileFinder& find_outside, int depth);
+Program read_compiled_folder(const FileTree& files, const FileFinder& find_outside, int depth);
 
-Program read_pipeline(const FileTree& files, const FileFinder& find, int depth) {
+Program read_compiled_pipeline(const FileTree& files, const FileFinder& find, int depth) {
   require(depth < kMaxNesting, "pipelines nest more than {} deep", kMaxNesting);
   Program pipeline{.kind = "pipeline", .specification_version = 0};
   for (int i = 0;; ++i) {
@@ -117,7 +117,8 @@ Program read_pipeline(const FileTree& files, const FileFinder& find, int depth) 
     if (own.empty()) {
       break;
     }
-    Program stage = with_context(folder, [&] { return read_folder(own, find, depth + 1); });
+    Program stage =
+        with_context(folder, [&] { return read_compiled_folder(own, find, depth + 1); });
     prefix_weight_files(stage, folder + "-");
     pipeline.specification_version =
         std::max(pipeline.specification_version, stage.specification_version);
@@ -130,7 +131,7 @@ Program read_pipeline(const FileTree& files, const FileFinder& find, int depth) 
   return pipeline;
 }
 
-Program read_folder(const FileTree& files, const FileFinder& find_outside, int depth) {
+Program read_compiled_folder(const FileTree& files, const FileFinder& find_outside, int depth) {
   const FileFinder find = [&](const std::string& path) {
     const auto found = files.find(path);
     return found == files.end() ? find_outside(path) : found->second;
@@ -140,7 +141,7 @@ Program read_folder(const FileTree& files, const FileFinder& find_outside, int d
     return with_context(kText, [&] { return parse_mil(text->second.view(), find); });
   }
   if (!subtree(files, "model0/").empty()) {
-    return read_pipeline(files, find, depth);
+    return read_compiled_pipeline(files, find, depth);
   }
   return {.kind = files.contains("model.espresso.net") ? "neuralNetwork"
                                                        : "compiled model without MIL text",
@@ -155,7 +156,7 @@ bool is_compiled(const FileTree& files) {
 }
 
 Program read_compiled(const FileTree& files) {
-  Program program = read_folder(files, find_in({}), 0);
+  Program program = read_compiled_folder(files, find_in({}), 0);
   const auto metadata = files.find("metadata.json");
   if (metadata != files.end() && !is_lfs_pointer(metadata->second)) {
     reading_json("metadata.json", [&] {

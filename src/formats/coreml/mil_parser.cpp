@@ -4,6 +4,7 @@
 #include "formats/coreml/mil_text.h"
 #include "formats/coreml/mil_values.h"
 #include "formats/coreml/scope.h"
+#include "support/interruption.h"
 
 namespace aneroid::coreml {
 namespace {
@@ -102,6 +103,7 @@ class FunctionParser {
   }
 
   Op parse_op() {
+    Interruptible::poll();
     std::vector<Declaration> outputs;
     if (lexer_.peek_after_word() != '(') {
       outputs.push_back(parse_declaration());

@@ -28,8 +28,9 @@ class FunctionPrinter {
                                                    : fmt::format("ios{}", static_cast<int>(opset));
     const std::string attributes =
         print_attributes(function_.attributes, print_flexible_shapes(function_.signature));
-    out_ += fmt::format("    func {}<{}>({}) {}{}", function_.name, tag,
-                        declarations(function_.inputs), attributes, attributes.empty() ? "" : " ");
+    out_ += printable(fmt::format("    func {}<{}>({}) {}{}", function_.name, tag,
+                                  declarations(function_.inputs), attributes,
+                                  attributes.empty() ? "" : " "));
     print_body(function_.body, "    ");
     out_ += ";\n";
   }
@@ -58,19 +59,19 @@ class FunctionPrinter {
     for (const Op& op : block.ops) {
       print_op(op, indent + "    ");
     }
-    out_ += fmt::format("{}}} -> ({})", indent, operands(block.outputs));
+    out_ += fmt::format("{}}} -> ({})", indent, printable(operands(block.outputs)));
   }
 
   void print_op(const Op& op, const std::string& indent) {
     const std::string value =
         op.type == "const" ? "val = " + print_literal(*function_[op.outputs[0]].literal) : "";
-    out_ += fmt::format("{}{}{}{}({}){}", indent, declarations(op.outputs),
-                        op.outputs.empty() ? "" : " = ", op.type,
-                        join(op.inputs, ", ", [&](const Argument& a) { return argument(a); }),
-                        print_attributes(op.attributes, value));
+    out_ += printable(fmt::format(
+        "{}{}{}{}({}){}", indent, declarations(op.outputs), op.outputs.empty() ? "" : " = ",
+        op.type, join(op.inputs, ", ", [&](const Argument& a) { return argument(a); }),
+        print_attributes(op.attributes, value)));
     for (const Block& block : op.blocks) {
-      out_ += fmt::format("\n{}    ({}){} ", indent, declarations(block.inputs),
-                          print_attributes(block.attributes));
+      out_ += fmt::format("\n{}    ({}){} ", indent, printable(declarations(block.inputs)),
+                          printable(print_attributes(block.attributes)));
       print_body(block, indent + "    ");
     }
     out_ += ";\n";
@@ -83,7 +84,7 @@ class FunctionPrinter {
 }  // namespace
 
 std::string print_mil(const Program& program) {
-  const std::string attributes = print_attributes(program.attributes);
+  const std::string attributes = printable(print_attributes(program.attributes));
   std::string text =
       fmt::format("program(1.3)\n{}{}{{\n", attributes, attributes.empty() ? "" : "\n");
   for (const Function& function : program.functions) {

@@ -150,8 +150,10 @@ Literal parse_value(MilLexer& lexer, const Type& type, WeightReader& weights) {
 std::string print_string(std::string_view text) {
   std::string quoted = "\"";
   for (const char c : text) {
-    quoted += c == '"' || c == '\\' || c == '\n' ? "\\" : "";
-    quoted += c == '\n' ? 'n' : c;
+    constexpr std::string_view kMeanings = "\"\\\n\r\t";
+    constexpr std::string_view kLetters = "\"\\nrt";
+    const size_t found = kMeanings.find(c);
+    quoted += found == std::string_view::npos ? std::string{c} : std::string{'\\', kLetters[found]};
   }
   return quoted + '"';
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <limits>
 #include <utility>
 
 #include "support/error.h"
@@ -9,18 +11,18 @@
 namespace aneroid::coreml {
 namespace {
 
-using Kind = Feature::Kind;
-using Code = std::pair<int64_t, DType>;
+using ArrayCode = std::pair<int64_t, DType>;
 
-constexpr std::array<Code, 5> kArrayTypes = {{{65552, DType::F16},
-                                              {65568, DType::F32},
-                                              {65600, DType::F64},
-                                              {131080, DType::I8},
-                                              {131104, DType::I32}}};
+constexpr std::array<ArrayCode, 5> kArrayTypes = {{{65552, DType::F16},
+                                                   {65568, DType::F32},
+                                                   {65600, DType::F64},
+                                                   {131080, DType::I8},
+                                                   {131104, DType::I32}}};
 
 /// By field number in a FeatureType, which counts from 1.
-constexpr std::array kKinds = {Kind::Int64, Kind::Double,     Kind::String,   Kind::Image,
-                               Kind::Array, Kind::Dictionary, Kind::Sequence, Kind::State};
+constexpr std::array kKinds = {
+    Feature::Kind::Int64, Feature::Kind::Double,     Feature::Kind::String,   Feature::Kind::Image,
+    Feature::Kind::Array, Feature::Kind::Dictionary, Feature::Kind::Sequence, Feature::Kind::State};
 /// By colour space code, divided by 10.
 constexpr std::array kColors = {Feature::Color::None, Feature::Color::Gray, Feature::Color::Rgb,
                                 Feature::Color::Bgr, Feature::Color::GrayHalf};
@@ -54,16 +56,16 @@ void read_array(std::string_view message, Feature& feature) {
       feature.default_value = field.real();
     }
   }
-  const auto* known = std::ranges::find(kArrayTypes, integer_field(message, 2), &Code::first);
+  const auto* known = std::ranges::find(kArrayTypes, integer_field(message, 2), &ArrayCode::first);
   if (known == kArrayTypes.end()) {
-    feature.kind = Kind::Unknown;
+    feature.kind = Feature::Kind::Unknown;
   } else {
     feature.dtype = known->second;
   }
 }
 
 Message write_array(const Feature& feature) {
-  const auto* known = std::ranges::find(kArrayTypes, feature.dtype, &Code::second);
+  const auto* known = std::ranges::find(kArrayTypes, feature.dtype, &ArrayCode::second);
   require(known != kArrayTypes.end(), "`{}` is {}, which Core ML cannot take or return",
           feature.name, name_of(feature.dtype));
   Message array;
@@ -80,7 +82,18 @@ Message write_array(const Feature& feature) {
     }
     array.message(kRanges, allowed);
   }
-  return feature.default_value == 0 ? array : array.real(kDoubleDefault, feature.default_value);
+  if (feature.default_value == 0) {
+    return array;
+  }
+  // Core ML refuses a default that is not of the array's own kind.
+  if (is_integer(feature.dtype)) {
+    constexpr double kLimit = std::numeric_limits<int32_t>::max();
+    return array.integer(kIntDefault,
+                         std::llround(std::clamp(feature.default_value, -kLimit - 1, kLimit)));
+  }
+  return feature.dtype == DType::F64
+             ? array.real(kDoubleDefault, feature.default_value)
+             : array.single(kFloatDefault, static_cast<float>(feature.default_value));
 }
 
 /// An image's width comes first in the file, and last in a shape.
@@ -121,11 +134,11 @@ Message write_image(const Feature& feature) {
 }
 
 void read_details(std::string_view message, Feature& feature) {
-  if (feature.kind == Kind::Array || feature.kind == Kind::State) {
-    read_array(feature.kind == Kind::State ? bytes_field(message, 1) : message, feature);
-  } else if (feature.kind == Kind::Image) {
+  if (feature.kind == Feature::Kind::Array || feature.kind == Feature::Kind::State) {
+    read_array(feature.kind == Feature::Kind::State ? bytes_field(message, 1) : message, feature);
+  } else if (feature.kind == Feature::Kind::Image) {
     read_image(message, feature);
-  } else if (feature.kind == Kind::Dictionary) {
+  } else if (feature.kind == Feature::Kind::Dictionary) {
     Fields key(message);
     feature.dtype = key.next() && key.number() == 1 ? DType::I64 : DType::String;
   }
@@ -133,13 +146,13 @@ void read_details(std::string_view message, Feature& feature) {
 
 Message write_details(const Feature& feature) {
   switch (feature.kind) {
-    case Kind::Array:
+    case Feature::Kind::Array:
       return write_array(feature);
-    case Kind::State:
+    case Feature::Kind::State:
       return Message().message(1, write_array(feature));
-    case Kind::Image:
+    case Feature::Kind::Image:
       return write_image(feature);
-    case Kind::Dictionary:
+    case Feature::Kind::Dictionary:
       return Message().bytes(feature.dtype == DType::String ? 2 : 1, "");
     default:
       return {};
@@ -148,7 +161,7 @@ Message write_details(const Feature& feature) {
 
 Feature read_feature(std::string_view message) {
   Feature feature{.name = std::string(bytes_field(message, 1)),
-                  .kind = Kind::Unknown,
+                  .kind = Feature::Kind::Unknown,
                   .encoded = std::string(message)};
   for (Fields field(bytes_field(message, 3)); field.next();) {
     if (field.number() == kIsOptional) {

@@ -4,6 +4,7 @@
 
 #include "formats/coreml/proto_values.h"
 #include "formats/coreml/scope.h"
+#include "support/interruption.h"
 
 namespace aneroid::coreml {
 namespace {
@@ -87,6 +88,7 @@ class FunctionReader {
   }
 
   Op read_op(std::string_view message) {
+    Interruptible::poll();
     Op op;
     for (Fields field(message); field.next();) {
       if (field.number() == kOpType) {
@@ -200,6 +202,7 @@ class FunctionWriter {
   }
 
   Message write_op(const Op& op) {
+    Interruptible::poll();
     Message message = Message().text(kOpType, op.type);
     for (const Argument& argument : op.inputs) {
       message.entry(kOpInputs, argument.name, write_argument(op, argument).encoded());

@@ -141,6 +141,11 @@ Message& Message::real(int number, double value) {
   return *this;
 }
 
+Message& Message::single(int number, float value) {
+  protozero::pbf_writer(encoded_).add_float(number, value);
+  return *this;
+}
+
 Message& Message::entry(int number, std::string_view key, std::string_view value) {
   return message(number, Message().bytes(1, key).bytes(2, value));
 }

@@ -58,6 +58,7 @@ class Message {
   Message& integer(int number, int64_t value);
   Message& integers(int number, const std::vector<int64_t>& values);
   Message& real(int number, double value);
+  Message& single(int number, float value);
   /// One entry of a map from strings.
   Message& entry(int number, std::string_view key, std::string_view value);
   /// Fields that are already encoded.

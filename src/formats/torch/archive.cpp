@@ -28,7 +28,8 @@ std::string program_name(const FileTree& files) {
   return models.contains("model.json") ? "model" : Path(models.begin()->first).stem().string();
 }
 
-Tensor read_tensor(const FileTree& files, const std::string& folder, const Json& entry) {
+ExportedProgram::Input read_attribute(const std::string& name, const FileTree& files,
+                                      const std::string& folder, const Json& entry) {
   require(member(entry, "use_pickle") != true,
           "it is pickled, which Aneroid never opens. For a tensor subclass, call "
           "torchao.utils.unwrap_tensor_subclass before exporting");
@@ -36,15 +37,17 @@ Tensor read_tensor(const FileTree& files, const std::string& folder, const Json&
   const std::string path = folder + entry.at("path_name").get<std::string>();
   require(files.contains(path) && info.type.is_static(), "its data, {}, is missing", path);
   if (element_count(info.type.shape) == 0) {
-    return Tensor::zeros(info.type.dtype, info.type.shape);
+    return {name, Tensor::zeros(info.type.dtype, info.type.shape)};
   }
   const Bytes& storage = files.at(path);
   require(!storage.empty(), "it has no data; the module was exported with fake or meta tensors");
   require(info.storage_offset >= 0 && std::cmp_less(info.storage_offset, storage.size()),
           "it starts outside its data");
   const uint64_t skipped = byte_size(info.type.dtype, info.storage_offset);
-  return gather_strided(info.type.dtype, info.type.shape, info.strides,
-                        storage.slice(skipped, storage.size() - skipped));
+  return {name,
+          gather_strided(info.type.dtype, info.type.shape, info.strides,
+                         storage.slice(skipped, storage.size() - skipped)),
+          ExportedProgram::Storage{path, false, info.storage_offset, info.strides}};
 }
 
 }  // namespace
@@ -72,7 +75,7 @@ ExportedProgram read_archive(const FileTree& files) {
   return read_program_json(files.at(graph).view(), [&](const std::string& attribute) {
     for (const auto& [folder, index] : indices) {
       if (const Json& entry = member(member(index, "config"), attribute); !entry.is_null()) {
-        return read_tensor(files, folder, entry);
+        return read_attribute(attribute, files, folder, entry);
       }
     }
     fail("the archive does not hold it");
@@ -83,7 +86,7 @@ ExportedProgram read_program(std::string_view json,
                              const std::map<std::string, Tensor>& attributes) {
   return read_program_json(json, [&](const std::string& attribute) {
     require(attributes.contains(attribute), "it was not given");
-    return attributes.at(attribute);
+    return ExportedProgram::Input{attribute, attributes.at(attribute)};
   });
 }
 

@@ -6,11 +6,12 @@
 #include <string>
 #include <vector>
 
+#include "formats/torch/size_condition.h"
 #include "ir/function.h"
 
 namespace aneroid::torch {
 
-struct Graph;
+struct FxGraph;
 
 /// What a node takes or gives.
 struct Argument {
@@ -22,7 +23,7 @@ struct Argument {
   int64_t integer = 0;
   double real = 0;
   std::vector<Argument> items;
-  std::shared_ptr<const Graph> graph;
+  std::shared_ptr<const FxGraph> graph;
 };
 
 struct Node {
@@ -33,6 +34,8 @@ struct Node {
   /// A list's members stand here one by one.
   std::vector<Argument> outputs;
   std::optional<SourceLine> source;
+  /// The path of the innermost module that made it; empty for the root.
+  std::string module;
 };
 
 /// What tracing learned of a value.
@@ -45,11 +48,10 @@ struct ValueInfo {
   Shape example_shape;
   std::vector<int64_t> strides;
   int64_t storage_offset = 0;
-  /// The formula of each size that varies, such as "s0" or "2*s0"; else empty.
-  std::vector<std::string> formulas;
+  std::vector<SizeFormula> formulas;
 };
 
-struct Graph {
+struct FxGraph {
   std::vector<Argument> inputs;
   std::vector<Node> nodes;
   std::vector<Argument> outputs;
@@ -58,10 +60,20 @@ struct Graph {
 
 /// A program of `torch.export`. Its weights are views into the archive.
 struct ExportedProgram {
+  /// Where an attribute lay in PyTorch's memory, which several may share.
+  struct Storage {
+    /// A file of the archive, or for a program in memory, an address.
+    std::string name;
+    bool is_address = false;
+    int64_t offset = 0;
+    std::vector<int64_t> strides;
+  };
+
   struct Input {
     /// Its name in the module. Empty for one that the caller gives.
     std::string attribute;
     std::optional<Tensor> data;
+    std::optional<Storage> storage;
   };
 
   struct Output {
@@ -72,12 +84,12 @@ struct ExportedProgram {
     std::string target;
   };
 
-  Graph graph;
+  FxGraph graph;
   /// In step with the graph's.
   std::vector<Input> inputs;
   std::vector<Output> outputs;
-  /// By formula.
-  std::map<std::string, SizeRange> ranges;
+  SizeRanges ranges;
+  std::vector<SizeCondition> conditions;
   /// How Python nests the inputs and the outputs.
   std::optional<std::pair<std::string, std::string>> containers;
 };

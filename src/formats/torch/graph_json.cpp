@@ -11,7 +11,7 @@ namespace {
 
 using Kind = Argument::Kind;
 
-Graph read_graph(const Json& json);
+FxGraph read_graph(const Json& json);
 
 /// The schema writes a union as an object with one key.
 std::pair<std::string, const Json&> alternative(const Json& json) {
@@ -74,7 +74,7 @@ Argument read_argument(const std::string& key, const Json& json) {
   }
   if (key == "as_graph") {
     return {.kind = Kind::Graph,
-            .graph = std::make_shared<const Graph>(read_graph(json.at("graph")))};
+            .graph = std::make_shared<const FxGraph>(read_graph(json.at("graph")))};
   }
   if (key == "as_string") {
     return {Kind::Text, json.get<std::string>()};
@@ -117,6 +117,13 @@ std::optional<SourceLine> read_source(std::string_view trace) {
   return found;
 }
 
+/// From entries of the form "key,path,class", which are separated by semicolons, outermost first.
+std::string innermost_module(std::string_view stack) {
+  stack.remove_prefix(stack.rfind(';') + 1);
+  stack = stack.substr(0, stack.rfind(','));
+  return std::string(stack.substr(stack.rfind(',') + 1));
+}
+
 Node read_node(const Json& json) {
   Node node{op_name(json.at("target").get<std::string>())};
   for (const Json& input : json.at("inputs")) {
@@ -131,11 +138,14 @@ Node read_node(const Json& json) {
   if (const Json& trace = member(member(json, "metadata"), "stack_trace"); trace.is_string()) {
     node.source = read_source(trace.get_ref<const std::string&>());
   }
+  if (const Json& stack = member(member(json, "metadata"), "nn_module_stack"); stack.is_string()) {
+    node.module = innermost_module(stack.get_ref<const std::string&>());
+  }
   return node;
 }
 
-Graph read_graph(const Json& json) {
-  Graph graph;
+FxGraph read_graph(const Json& json) {
+  FxGraph graph;
   for (const Json& input : json.at("inputs")) {
     graph.inputs.push_back(read_argument(input));
   }
@@ -168,8 +178,7 @@ int64_t example_size(const Json& json) {
   return hint.is_number() ? hint.get<int64_t>() : kUnknown;
 }
 
-ExportedProgram::Input read_input(const Json& json,
-                                  const std::function<Tensor(const std::string&)>& find_data) {
+ExportedProgram::Input read_input(const Json& json, const AttributeFinder& find_data) {
   const auto [kind, spec] = alternative(json);
   if (kind == "user_input" || kind == "constant_input") {
     return {};
@@ -177,7 +186,14 @@ ExportedProgram::Input read_input(const Json& json,
   require(kind == "parameter" || kind == "buffer" || kind == "tensor_constant",
           "it has an input of the kind `{}`, which is not supported", kind);
   const std::string attribute = spec.at(kind + "_name").get<std::string>();
-  return {attribute, with_context(attribute, [&] { return find_data(attribute); })};
+  ExportedProgram::Input input = with_context(attribute, [&] { return find_data(attribute); });
+  // Only the Python package writes this, for a program in memory.
+  if (const Json& place = member(spec, "storage"); place.is_object()) {
+    input.storage = {place.at("address").get<std::string>(), true,
+                     place.at("offset").get<int64_t>(),
+                     place.at("strides").get<std::vector<int64_t>>()};
+  }
+  return input;
 }
 
 ExportedProgram::Output read_output(const Json& json) {
@@ -191,6 +207,20 @@ ExportedProgram::Output read_output(const Json& json) {
           kind);
   return {kind == "user_input_mutation" ? OutputKind::UpdatesInput : OutputKind::UpdatesAttribute,
           spec.at(kind.substr(0, kind.size() - kSuffix.size()) + "_name").get<std::string>()};
+}
+
+void read_conditions(const Json& json, ExportedProgram& program) {
+  const auto find_size = [&](const std::string& name, int64_t axis) -> std::optional<SizeFormula> {
+    const auto info = program.graph.values.find(name);
+    const bool has_it =
+        info != program.graph.values.end() && axis >= 0 && axis < std::ssize(info->second.formulas);
+    return has_it ? std::optional(info->second.formulas[axis]) : std::nullopt;
+  };
+  for (const Json& code : member(json, "guards_code")) {
+    if (auto condition = read_size_condition(code.get<std::string>(), find_size)) {
+      program.conditions.push_back(std::move(*condition));
+    }
+  }
 }
 
 void read_calling_convention(const Json& json, ExportedProgram& program) {
@@ -222,18 +252,14 @@ ValueInfo read_tensor_info(const Json& json) {
       "a tensor's sizes or strides are malformed");
   for (const Json& size : json.at("sizes")) {
     const Json& expression = member(member(size, "as_expr"), "expr_str");
-    const std::string formula =
-        expression.is_string() ? size_formula(expression.get<std::string>()) : "";
-    int64_t fixed = formula.empty() ? example_size(size) : kUnknown;
-    std::from_chars(
-        formula.data(),
-        formula.data() +
-            (formula.find_first_not_of("0123456789") == std::string::npos ? formula.size() : 0),
-        fixed);
-    require(fixed >= 0 || !formula.empty(), "a tensor has the size {}", fixed);
-    info.type.shape.push_back(fixed);
-    info.example_shape.push_back(fixed == kUnknown ? example_size(size) : fixed);
-    info.formulas.push_back(fixed == kUnknown ? formula : "");
+    const SizeFormula formula = expression.is_string()
+                                    ? SizeFormula::parse(expression.get<std::string>())
+                                    : SizeFormula(example_size(size));
+    const std::optional<int64_t> fixed = formula.fixed();
+    require(fixed.value_or(0) >= 0, "a tensor has the size {}", fixed.value_or(0));
+    info.type.shape.push_back(fixed.value_or(kUnknown));
+    info.example_shape.push_back(fixed ? *fixed : example_size(size));
+    info.formulas.push_back(formula);
   }
   element_count(info.type.shape);  // Throws if it is too large.
   for (const Json& stride : json.at("strides")) {
@@ -242,8 +268,7 @@ ValueInfo read_tensor_info(const Json& json) {
   return info;
 }
 
-ExportedProgram read_program_json(std::string_view text,
-                                  const std::function<Tensor(const std::string&)>& find_data) {
+ExportedProgram read_program_json(std::string_view text, const AttributeFinder& find_data) {
   return reading_json("its graph", [&] {
     const Json json = parse_json(text);
     const int major = json.at("schema_version").at("major").get<int>();
@@ -266,6 +291,7 @@ ExportedProgram read_program_json(std::string_view text,
                 program.outputs.size() == program.graph.outputs.size(),
             "its signature does not match it");
     read_calling_convention(json, program);
+    read_conditions(json, program);
     return program;
   });
 }

@@ -64,7 +64,7 @@ Lowered safe_softmax(Call c) {
 Lowered dropout(Call c) {
   require(!c.flag("train") || c.real("p") == 0,
           "it is in training mode; call eval() before exporting");
-  return Vars{c.self(), full(c.builder(), sizes(c.self()), DType::Bool, 1)};
+  return Vars{c.stored(c.first()), full(c.builder(), sizes(c.self()), DType::Bool, 1)};
 }
 
 }  // namespace
@@ -78,8 +78,8 @@ Family activation_ops() {
       {"celu", "self alpha",
        [](Call c) { return elu(c.x(), c.real("alpha", 1), 1, 1 / c.real("alpha", 1)); }},
       {"dropout feature_dropout alpha_dropout feature_alpha_dropout", "input self p train", dropout,
-       Effect::Views},
-      {"native_dropout", "input p train", dropout, Effect::Moves},
+       Aliasing::Views, [](Call, size_t, Var updated) { return updated; }},
+      {"native_dropout", "input p train", dropout, Aliasing::Moves},
       {"elu", "self alpha scale input_scale",
        [](Call c) {
          return elu(c.x(), c.real("alpha", 1), c.real("scale", 1), c.real("input_scale", 1));

@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include "lower/aten/families.h"
+#include "lower/aten/modular.h"
 
 namespace aneroid::lower {
 namespace {
@@ -64,8 +65,18 @@ AtenOp bitwise(std::string_view names, std::string_view for_booleans, Combine fo
           }};
 }
 
+/// In parts, since int32 holds no power of two past 2^30.
+Var shifted_right(Var a, Var count) {
+  constexpr int kPart = 30;
+  const double most = std::min(known_number(count).value_or(64), 64.0);
+  for (int done = 0; done == 0 || done < most; done += kPart) {
+    a = floor_div(a, binary("pow", like(count, 2), minimum(maximum(count - done, 0), kPart)));
+  }
+  return a;
+}
+
 Var remainder_towards_zero(Var a, Var b) {
-  return mod(abs(a), abs(b)) * unary("sign", a);
+  return binary("mod", abs(a), abs(b)) * unary("sign", a);
 }
 
 Var floor_divide(Var a, Var b) {
@@ -166,7 +177,11 @@ Family binary_ops() {
       {"pow", "self exponent", raise},
       formula("mul multiply", [](Var a, Var b) { return a * b; }),
       formula("floor_divide", floor_divide),
-      formula("remainder", mod<Var>),
+      {"remainder", "self other",
+       [](Call c) {
+         return remainder_of(numeric(c, "self"), numeric(c, "other"),
+                             c.results[0].dtype == DType::I64);
+       }},
       formula("fmod", remainder_towards_zero),
       formula("maximum", maximum<Var>),
       formula("minimum", minimum<Var>),
@@ -183,8 +198,7 @@ Family binary_ops() {
               [](Var a, Var b) { return where(equal(a, 0) & !is_nan(b), 0.0, a * log(b)); }),
       formula("bitwise_left_shift __lshift__",
               [](Var a, Var b) { return a * binary("pow", like(b, 2), b); }),
-      formula("bitwise_right_shift __rshift__",
-              [](Var a, Var b) { return floor_div(a, binary("pow", like(b, 2), b)); }),
+      formula("bitwise_right_shift __rshift__", shifted_right),
       comparison("eq", "equal"),
       comparison("ge greater_equal", "greater_equal"),
       comparison("gt greater", "greater"),

@@ -27,32 +27,35 @@ Geometry geometry_of(Call c, const Shape& kernel) {
   return geometry;
 }
 
-Var convolved(Call c, std::string_view type, Var x, Var weight, std::optional<Var> bias,
-              const Geometry& geometry) {
+std::vector<Given> convolution_arguments(Call c, Var x, Var weight, std::optional<Var> bias,
+                                         const Geometry& geometry) {
   const bool is_padded =
       std::ranges::any_of(geometry.padding, [](int64_t amount) { return amount != 0; });
-  return c.builder().op(type, {{"x", x},
-                               {"weight", weight},
-                               {"bias", bias},
-                               {"strides", geometry.strides},
-                               {"pad_type", is_padded ? "custom" : "valid"},
-                               {"pad", geometry.padding},
-                               {"dilations", geometry.dilations},
-                               {"groups", c.integer("groups", 1)}});
+  return {{"x", x},
+          {"weight", weight},
+          {"bias", bias},
+          {"strides", geometry.strides},
+          {"pad_type", is_padded ? "custom" : "valid"},
+          {"pad", geometry.padding},
+          {"dilations", geometry.dilations},
+          {"groups", c.integer("groups", 1)}};
 }
 
-/// PyTorch's `output_padding` cuts less from the end, and past that adds zeros.
+/// PyTorch's `output_padding` cuts less from the end, and past that adds zeros. The op itself cuts
+/// both ends alike, since it is reported to shift its output otherwise (rule deconv-crop).
 Var transposed_convolution(Call c, Var x, Var weight, std::optional<Var> bias, Geometry geometry) {
   Ints extra = c.per_axis("output_padding", x.rank() - 2, 0, {0});
+  Ints uncut(extra.size());
   for (size_t axis = 0; axis < extra.size(); ++axis) {
-    const int64_t uncut = std::min(extra[axis], geometry.padding[2 * axis + 1]);
-    geometry.padding[2 * axis + 1] -= uncut;
-    extra[axis] -= uncut;
+    uncut[axis] = std::min(extra[axis], geometry.padding[2 * axis]);
+    geometry.padding[2 * axis + 1] = geometry.padding[2 * axis] -= uncut[axis];
+    extra[axis] -= uncut[axis];
   }
   const bool grows = std::ranges::any_of(extra, [](int64_t amount) { return amount != 0; });
-  Var y = convolved(c, "conv_transpose", x, weight, grows ? std::nullopt : bias, geometry);
+  Var y = conv_transpose(
+      c.builder(), convolution_arguments(c, x, weight, grows ? std::nullopt : bias, geometry));
   for (int axis = 2; axis < y.rank(); ++axis) {
-    y = pad(y, axis, 0, extra[axis - 2]);
+    y = pad(y, axis, -uncut[axis - 2], extra[axis - 2]);
   }
   return grows && bias ? y + along(*bias, 1, y.rank()) : y;
 }
@@ -81,8 +84,9 @@ Var convolution(Call c, bool is_transposed) {
   const std::optional<Var> bias =
       c.has("bias") ? std::optional(c.operand("bias", DType::F32)) : std::nullopt;
   const std::optional<Var> fused = bias && bias->constant() ? bias : std::nullopt;
-  Var y = is_transposed ? transposed_convolution(c, x, weight, fused, geometry)
-                        : convolved(c, "conv", x, weight, fused, geometry);
+  Var y = is_transposed
+              ? transposed_convolution(c, x, weight, fused, geometry)
+              : c.builder().op("conv", convolution_arguments(c, x, weight, fused, geometry));
   y = bias && !fused ? y + along(*bias, 1, y.rank()) : y;
   return input.rank() < y.rank() ? squeeze(y, 0) : y;
 }
@@ -140,7 +144,7 @@ Family convolution_ops() {
        "input weight bias stride padding dilation transposed output_padding groups | benchmark "
        "deterministic cudnn_enabled allow_tf32",
        [](Call c) { return convolution(c, c.flag("transposed")); }},
-      {"im2col", "self kernel_size dilation padding stride", image_to_columns, Effect::Moves},
+      {"im2col", "self kernel_size dilation padding stride", image_to_columns, Aliasing::Moves},
   };
 }
 

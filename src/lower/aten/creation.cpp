@@ -13,7 +13,7 @@ Dims wanted_sizes(Call c) {
 AtenOp filled(std::string_view names, std::string_view parameters, double value) {
   return {names, parameters,
           [value](Call c) { return full(c.builder(), wanted_sizes(c), c.dtype(), value); },
-          Effect::Moves};
+          Aliasing::Moves};
 }
 
 Lowered range(Call c) {
@@ -70,7 +70,7 @@ AtenOp triangle(std::string_view name, std::string_view keeps) {
             const Var offset = offsets(c.builder(), size(c.x(), -2), size(c.x(), -1));
             return where(binary(keeps, offset, c.dim("diagonal", 0).var(c.builder())), c.x(), 0.0);
           },
-          Effect::Moves};
+          Aliasing::Moves};
 }
 
 Var on_diagonal(Var x, int64_t offset, int64_t first, int64_t second) {
@@ -125,24 +125,24 @@ Family creation_ops() {
       filled("ones", "size", 1),
       filled("ones_like new_ones", kLike, 1),
       {"full", "size fill_value",
-       [](Call c) { return expand(c.value("fill_value"), wanted_sizes(c)); }, Effect::Moves},
+       [](Call c) { return expand(c.value("fill_value"), wanted_sizes(c)); }, Aliasing::Moves},
       {"full_like new_full", "self fill_value memory_format | size",
-       [](Call c) { return expand(c.value("fill_value"), wanted_sizes(c)); }, Effect::Moves},
+       [](Call c) { return expand(c.value("fill_value"), wanted_sizes(c)); }, Aliasing::Moves},
       {"fill", "self value", [](Call c) { return expand(c.value("value"), wanted_sizes(c)); },
-       Effect::Moves},
+       Aliasing::Moves},
       {"copy", "self src non_blocking",
-       [](Call c) { return expand(c.value("src"), wanted_sizes(c)); }, Effect::Moves},
+       [](Call c) { return expand(c.value("src"), wanted_sizes(c)); }, Aliasing::Moves},
       {"scalar_tensor", "s", [](Call c) { return c.x(); }},
       {"arange", "end | start end step", range},
       {"linspace", "start end steps", linspace},
       {"eye", "n | n m", eye},
-      {"diag", "self diagonal", diag, Effect::Moves},
+      {"diag", "self diagonal", diag, Aliasing::Moves},
       {"diag_embed", "self offset dim1 dim2",
        [](Call c) {
          return on_diagonal(c.x(), c.integer("offset", 0), c.integer("dim1", -2),
                             c.integer("dim2", -1));
        },
-       Effect::Moves},
+       Aliasing::Moves},
       {"one_hot", "self num_classes", one_hot},
       triangle("tril", "less_equal"),
       triangle("triu", "greater_equal"),

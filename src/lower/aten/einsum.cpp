@@ -16,8 +16,9 @@ int64_t place_of(const Labels& labels, int64_t label) {
   return std::ranges::find(labels, label) - labels.begin();
 }
 
-Labels operator+(Labels a, const Labels& b) {
+Labels chained(Labels a, const Labels& b, const Labels& c = {}) {
   a.insert(a.end(), b.begin(), b.end());
+  a.insert(a.end(), c.begin(), c.end());
   return a;
 }
 
@@ -41,7 +42,8 @@ Labelled without_repeats(Labelled term) {
     if (const int64_t first = place_of(term.labels, label); first != axis) {
       term.labels.erase(term.labels.begin() + axis);
       term.labels.erase(term.labels.begin() + first);
-      return without_repeats({diagonal(term.value, 0, first, axis), term.labels + Labels{label}});
+      return without_repeats(
+          {diagonal(term.value, 0, first, axis), chained(term.labels, Labels{label})});
     }
   }
   return term;
@@ -56,15 +58,15 @@ Labelled summed(const Labelled& term, const Labels& needed) {
 }
 
 Labelled multiplied(const Labelled& first, const Labelled& second, const Labels& needed) {
-  const Labelled a = summed(first, needed + second.labels);
-  const Labelled b = summed(second, needed + first.labels);
+  const Labelled a = summed(first, chained(needed, second.labels));
+  const Labelled b = summed(second, chained(needed, first.labels));
   const Labels shared = filtered(a.labels, b.labels, true);
   const Labels batch = filtered(shared, needed, true);
   const Labels inner = filtered(shared, needed, false);
   const Labels rows = filtered(a.labels, shared, false);
   const Labels columns = filtered(b.labels, shared, false);
-  const Var left = arranged(a, batch + rows + inner);
-  const Var right = arranged(b, batch + columns + inner);
+  const Var left = arranged(a, chained(batch, rows, inner));
+  const Var right = arranged(b, chained(batch, columns, inner));
   const Dims depth = broadcast(part(sizes(left), batch.size() + rows.size()),
                                part(sizes(right), batch.size() + columns.size()));
   const auto as_matrices = [&](Var x, size_t own) {
@@ -79,7 +81,7 @@ Labelled multiplied(const Labelled& first, const Labelled& second, const Labels&
   const Dims column_sizes = part(sizes(right), batch.size(), batch.size() + columns.size());
   return {reshape(result,
                   joined(joined(part(sizes(result), 0, batch.size()), row_sizes), column_sizes)),
-          batch + rows + columns};
+          chained(batch, rows, columns)};
 }
 
 /// Letters stand for themselves, and the `unnamed` axes under "..." count back from -1.
@@ -88,8 +90,8 @@ Labels parse_labels(std::string_view subscripts, int64_t unnamed) {
   if (dots == std::string_view::npos) {
     return {subscripts.begin(), subscripts.end()};
   }
-  return parse_labels(subscripts.substr(0, dots), 0) + iota(-unnamed, 0) +
-         parse_labels(subscripts.substr(dots + 3), 0);
+  return chained(parse_labels(subscripts.substr(0, dots), 0), iota(-unnamed, 0),
+                 parse_labels(subscripts.substr(dots + 3), 0));
 }
 
 /// The result of an equation with no arrow: the unnamed axes, then each letter that occurs once.
@@ -98,7 +100,7 @@ Labels implied_result(const Labels& all, int64_t unnamed) {
   std::erase_if(once,
                 [&](int64_t label) { return label < 0 || std::ranges::count(all, label) > 1; });
   std::ranges::sort(once);
-  return iota(-unnamed, 0) + once;
+  return chained(iota(-unnamed, 0), once);
 }
 
 }  // namespace
@@ -109,7 +111,7 @@ Var contract(std::vector<Labelled> terms, const Labels& kept) {
   for (size_t i = 1; i < terms.size(); ++i) {
     Labels needed = kept;
     for (size_t later = i + 1; later < terms.size(); ++later) {
-      needed = needed + terms[later].labels;
+      needed = chained(needed, terms[later].labels);
     }
     result = multiplied(result, terms[i], needed);
   }
@@ -134,7 +136,7 @@ Var einsum(std::string_view equation, const Vars& operands) {
     terms.push_back({operand, parse_labels(subscripts, unnamed)});
     require(std::ssize(terms.back().labels) == operand.rank(),
             "`{}` does not suit a tensor of rank {}", subscripts, operand.rank());
-    all = all + terms.back().labels;
+    all = chained(all, terms.back().labels);
     most_unnamed = std::max(most_unnamed, unnamed);
   }
   return contract(terms, arrow == std::string::npos

@@ -127,22 +127,22 @@ Family gathering_ops() {
       {"searchsorted", "sorted_sequence self out_int32 right side",
        [](Call c) { return search(c, "sorted_sequence"); }},
       {"embedding", "weight indices padding_idx scale_grad_by_freq sparse",
-       [](Call c) { return gather(c.x(), 0, indices_in(c, "indices")); }, Effect::Moves},
+       [](Call c) { return gather(c.x(), 0, indices_in(c, "indices")); }, Aliasing::Moves},
       {"embedding_bag", kBag, public_embedding_bag},
       {"_embedding_bag _embedding_bag_forward_only", kBag,
        [](Call c) { return embedding_bag(c, c.integer("padding_idx", -1)); }},
-      {"gather", "self dim index sparse_grad", gather_elements, Effect::Moves},
-      {"index _unsafe_index", "self indices", index, Effect::Moves},
-      {"index_select", "self dim index", index_select, Effect::Moves},
-      {"masked_select", "self mask", masked_select, Effect::Moves},
+      {"gather", "self dim index sparse_grad", gather_elements, Aliasing::Moves},
+      {"index _unsafe_index", "self indices", index, Aliasing::Moves},
+      {"index_select", "self dim index", index_select, Aliasing::Moves},
+      {"masked_select", "self mask", masked_select, Aliasing::Moves},
       {"nonzero argwhere", "self", [](Call c) { return nonzero(c.self()); }},
       {"take", "self index",
        [](Call c) {
          return gather(flatten(c.x()), 0,
                        from_front(indices_in(c, "index"), product(sizes(c.x()))));
        },
-       Effect::Moves},
-      {"take_along_dim", "self indices dim", take_along, Effect::Moves},
+       Aliasing::Moves},
+      {"take_along_dim", "self indices dim", take_along, Aliasing::Moves},
   };
 }
 

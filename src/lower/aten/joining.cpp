@@ -24,7 +24,7 @@ AtenOp stacking(std::string_view name, int least_rank, int axis) {
                                    [&](Var piece) { return with_rank(piece, least_rank); });
             return concatenated(pieces, std::min(axis, pieces[0].rank() - 1));
           },
-          Effect::Moves};
+          Aliasing::Moves};
 }
 
 Vars pieces_of(Call c, const Dims& lengths) {
@@ -49,7 +49,7 @@ Vars equal_pieces(Call c, const Dim& length) {
   return pieces_of(c, lengths);
 }
 
-Vars split(Call c) {
+Vars split_by_sizes(Call c) {
   const std::string_view name = c.has("split_size") ? "split_size" : "split_sizes";
   return c.arg(name).kind == Arg::Kind::List ? pieces_of(c, c.dim_list(name))
                                              : equal_pieces(c, c.arg(name).dim());
@@ -86,7 +86,7 @@ Vars unbind(Call c) {
 
 template <Vars (*kCut)(Call), Var (*kJoin)(const Vars&, int64_t) = concat>
 AtenOp cutting(std::string_view names, std::string_view parameters) {
-  return {names, parameters, kCut, Effect::Views, [](Call c, size_t index, Var updated) {
+  return {names, parameters, kCut, Aliasing::Views, [](Call c, size_t index, Var updated) {
             Vars pieces = kCut(c);
             std::ranges::transform(pieces, pieces.begin(),
                                    [&](Var piece) { return cast(piece, updated.dtype()); });
@@ -156,17 +156,20 @@ Lowered differences(Call c) {
 Lowered broadcast_all(Call c) {
   Dims common;
   for (const Arg& item : c.arg("tensors").items) {
-    common = broadcast(common, sizes(c.tensor(item)));
+    common = broadcast(common, sizes(c.stored(item)));
   }
   Vars results;
   for (const Arg& item : c.arg("tensors").items) {
-    results.push_back(expand(c.tensor(item), common));
+    results.push_back(expand(c.stored(item), common));
   }
   return results;
 }
 
 Lowered meshgrid(Call c) {
-  const Vars lines = c.values("tensors");
+  Vars lines;
+  for (const Arg& item : c.arg("tensors").items) {
+    lines.push_back(c.stored(item));
+  }
   const int rank = static_cast<int>(lines.size());
   Dims grid;
   for (const Var line : lines) {
@@ -223,32 +226,34 @@ Family joining_ops() {
   return {
       {"cat concat concatenate", "tensors dim",
        [](Call c) { return concatenated(c.values("tensors"), c.integer("dim", 0)); },
-       Effect::Moves},
+       Aliasing::Moves},
       {"stack", "tensors dim",
-       [](Call c) { return stack(c.values("tensors"), c.integer("dim", 0)); }, Effect::Moves},
+       [](Call c) { return stack(c.values("tensors"), c.integer("dim", 0)); }, Aliasing::Moves},
       stacking("hstack", 1, 1),
       stacking("vstack", 2, 0),
-      cutting<split>("split split_with_sizes unsafe_split", "self split_size dim | split_sizes"),
+      cutting<split_by_sizes>("split split_with_sizes unsafe_split",
+                              "self split_size dim | split_sizes"),
       cutting<chunk>("chunk unsafe_chunk", "self chunks dim"),
       cutting<tensor_split>("tensor_split", "self sections indices dim"),
       cutting<unbind, stack>("unbind", "self dim"),
-      {"broadcast_tensors", "tensors", broadcast_all, Effect::Moves},
+      {"broadcast_tensors", "tensors", broadcast_all, Aliasing::ViewsListed},
       {"diff", "self n dim prepend append", differences},
-      {"channel_shuffle", "self groups", channel_shuffle, Effect::Moves},
+      {"channel_shuffle", "self groups", channel_shuffle, Aliasing::Moves},
       {"flip", "self dims",
        [](Call c) { return c.integers("dims").empty() ? c.x() : reverse(c.x(), c.axes("dims")); },
-       Effect::Moves},
-      {"fliplr", "self", [](Call c) { return reverse(c.x(), {1}); }, Effect::Moves},
-      {"flipud", "self", [](Call c) { return reverse(c.x(), {0}); }, Effect::Moves},
-      {"meshgrid", "tensors indexing", meshgrid, Effect::Moves},
-      {"pixel_shuffle", "self upscale_factor", pixel_shuffle, Effect::Moves},
-      {"pixel_unshuffle", "self downscale_factor", pixel_unshuffle, Effect::Moves},
+       Aliasing::Moves},
+      {"fliplr", "self", [](Call c) { return reverse(c.x(), {1}); }, Aliasing::Moves},
+      {"flipud", "self", [](Call c) { return reverse(c.x(), {0}); }, Aliasing::Moves},
+      {"meshgrid", "tensors indexing", meshgrid, Aliasing::ViewsListed},
+      {"pixel_shuffle", "self upscale_factor", pixel_shuffle, Aliasing::Moves},
+      {"pixel_unshuffle", "self downscale_factor", pixel_unshuffle, Aliasing::Moves},
       {"repeat", "self repeats", [](Call c) { return tile(c.x(), c.dim_list("repeats")); },
-       Effect::Moves},
+       Aliasing::Moves},
       {"repeat_interleave", "repeats output_size | self repeats dim output_size", repeat_interleave,
-       Effect::Moves},
-      {"roll", "self shifts dims", roll, Effect::Moves},
-      {"tile", "self dims", [](Call c) { return tile(c.x(), c.dim_list("dims")); }, Effect::Moves},
+       Aliasing::Moves},
+      {"roll", "self shifts dims", roll, Aliasing::Moves},
+      {"tile", "self dims", [](Call c) { return tile(c.x(), c.dim_list("dims")); },
+       Aliasing::Moves},
   };
 }
 

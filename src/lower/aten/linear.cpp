@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "lower/aten/einsum.h"
 #include "lower/aten/families.h"
@@ -28,6 +29,28 @@ Var linear_op(Var x, Var weight, std::optional<Var> bias) {
   }
   const Var offsets = bias ? *bias : full(x.builder(), {size(weight, 0)}, x.dtype(), 0);
   return x.builder().op("linear", {{"x", x}, {"weight", weight}, {"bias", offsets}});
+}
+
+/// Whether an `einsum` only reorders one tensor or takes its diagonals, which PyTorch does by a
+/// view.
+bool sums_nothing(Call c) {
+  const std::vector<Arg>& operands = c.arg("tensors").items;
+  if (operands.size() != 1) {
+    return false;
+  }
+  const std::string equation = c.text("equation");
+  std::string letters = equation.substr(0, equation.find("->"));
+  std::erase_if(letters, [](char letter) { return letter == ' ' || letter == '.'; });
+  const auto repeats = std::ssize(letters) - std::ssize(std::set(letters.begin(), letters.end()));
+  return c.stored(operands[0]).rank() - repeats == c.results.at(0).rank();
+}
+
+Lowered summed_products(Call c) {
+  if (sums_nothing(c)) {
+    return einsum(c.text("equation"), {c.stored(c.arg("tensors").items[0])});
+  }
+  // It is listed as a view, so nothing else would wrap a narrow integer.
+  return wrapped(einsum(c.text("equation"), c.values("tensors")), c.results.at(0).dtype);
 }
 
 /// `self` times beta plus `product` times alpha. A beta of 0 leaves out even a NaN.
@@ -110,9 +133,7 @@ AtenOp product_with(std::string_view names, std::string_view parameters) {
 }  // namespace
 
 bool is_weight(Var x) {
-  return x.constant() || x.builder().producer(x, "constexpr_blockwise_shift_scale") != nullptr ||
-         x.builder().producer(x, "constexpr_affine_dequantize") != nullptr ||
-         x.builder().producer(x, "constexpr_lut_to_dense") != nullptr;
+  return x.constant() || x.builder().producer(x, kQuantized) != nullptr;
 }
 
 Var matmul(Var a, Var b, bool transposes_b) {
@@ -168,8 +189,8 @@ Family linear_ops() {
          return distance(unsqueeze(c.x(), -2) - unsqueeze(c.value("x2"), -3), c.real("p", 2));
        }},
       {"cosine_similarity", "x1 x2 dim eps", cosine_similarity},
-      {"einsum", "equation tensors path",
-       [](Call c) { return einsum(c.text("equation"), c.values("tensors")); }},
+      {"einsum", "equation tensors path", summed_products, Aliasing::ViewsListed, nullptr,
+       sums_nothing},
       {"linear", "input weight bias",
        [](Call c) { return linear(c.x(), c.value("weight"), c.optional_value("bias")); }},
       {"outer ger", "self vec2", [](Call c) { return unsqueeze(c.x(), 1) * c.value("vec2"); }},

@@ -125,7 +125,7 @@ AtenOp quantizing(std::string_view names, std::string_view parameters, Blocks bl
             return quantized(c.operand(c.first(), DType::F32),
                              grid_for(c, blocks, c.results[0].dtype));
           },
-          Effect::Moves};
+          Aliasing::Moves};
 }
 
 AtenOp dequantizing(std::string_view names, std::string_view parameters, Blocks blocks) {
@@ -238,7 +238,7 @@ Family quantized_ops() {
       {"torchao::choose_qparams_affine",
        "input mapping_type block_size target_dtype quant_min quant_max eps scale_dtype "
        "zero_point_dtype keepdim",
-       choose_affine, Effect::Moves},
+       choose_affine, Aliasing::Moves},
       {"quant::dequantize_codebook", "codes codebook nbits block_size output_dtype",
        dequantize_codebook},
       quantizing("quantized_decomposed::quantize_per_tensor", kPerTensor, one_block),

@@ -7,7 +7,7 @@
 namespace aneroid::lower {
 namespace {
 
-constexpr int64_t kMaxSteps = 4096;
+constexpr int64_t kMaxTimeSteps = 4096;
 
 /// The hidden state, and then an LSTM's cell state.
 using State = Vars;
@@ -62,7 +62,7 @@ Var run_direction(Cell cell, Var x, const Vars& weights, bool is_backward, State
   };
   const Var from_inputs = linear(x, weights[0], bias(2));
   const int64_t steps = size(x, 0).known();
-  require(steps <= kMaxSteps, "{} steps are too many to unroll", steps);
+  require(steps <= kMaxTimeSteps, "{} steps are too many to unroll", steps);
   Vars outputs;
   for (int64_t i = 0; i < steps; ++i) {
     state = cell(select(from_inputs, 0, is_backward ? steps - 1 - i : i),

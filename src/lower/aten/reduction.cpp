@@ -6,7 +6,7 @@
 namespace aneroid::lower {
 namespace {
 
-Var numeric(Var x) {
+Var as_numbers(Var x) {
   return x.dtype() == DType::Bool ? cast(x, DType::I64) : x;
 }
 
@@ -22,7 +22,7 @@ Var finished(Call c, Var x, const Ints& axes) {
 Var reduced(Call c, std::string_view type, Var x, double of_nothing = NAN) {
   const Ints axes = c.axes("dim");
   if (element_count(x.shape()) != 0) {
-    return reduce(type, numeric(x), axes, c.flag("keepdim"));
+    return reduce(type, as_numbers(x), axes, c.flag("keepdim"));
   }
   Dims kept = sizes(x);
   std::ranges::for_each(axes, [&](int64_t axis) { kept[axis] = 1; });
@@ -38,7 +38,7 @@ Var count_over(Call c, const Ints& axes) {
 }
 
 Var place_of_extreme(Call c, std::string_view type) {
-  const Var x = numeric(c.self());
+  const Var x = as_numbers(c.self());
   const bool is_flat = !c.has("dim") || x.rank() == 0;
   const Var place = c.builder().op(type, {{"x", is_flat ? flatten(x) : x},
                                           {"axis", is_flat ? 0 : c.axis("dim")},
@@ -50,7 +50,7 @@ AtenOp extreme(std::string_view name, std::string_view of_two, std::string_view 
                std::string_view place) {
   return {name, "self | self other | self dim keepdim", [=](Call c) -> Lowered {
             if (c.has("other")) {
-              return binary(of_two, numeric(c.x()), numeric(c.value("other")));
+              return binary(of_two, as_numbers(c.x()), as_numbers(c.value("other")));
             }
             const Var found = reduced(c, value, c.x());
             return c.has("dim") ? Vars{found, place_of_extreme(c, place)} : Vars{found};
@@ -58,7 +58,7 @@ AtenOp extreme(std::string_view name, std::string_view of_two, std::string_view 
 }
 
 /// Unlike other reductions, these take an empty list of axes to mean none.
-AtenOp logical(std::string_view name, std::string_view type, double of_nothing) {
+AtenOp logical_reduction(std::string_view name, std::string_view type, double of_nothing) {
   return {name, "self | self dim keepdim", [=](Call c) {
             const Var truths = c.operand("self", DType::Bool);
             if (c.has("dim") && c.integers("dim").empty()) {
@@ -117,14 +117,15 @@ Lowered running_sum(Call c) {
   if (c.x().rank() == 0) {
     return c.x();
   }
-  return c.builder().op(
-      "cumsum",
-      {{"x", numeric(c.x())}, {"axis", c.axis("dim")}, {"exclusive", false}, {"reverse", false}});
+  return c.builder().op("cumsum", {{"x", as_numbers(c.x())},
+                                   {"axis", c.axis("dim")},
+                                   {"exclusive", false},
+                                   {"reverse", false}});
 }
 
 /// Multiplies each element by the one 1, 2, 4, ... places before it.
 Lowered running_product(Call c) {
-  Var x = numeric(c.x());
+  Var x = as_numbers(c.x());
   const int axis = c.axis("dim");
   for (int64_t shift = 1; shift < size(x, axis).known(); shift *= 2) {
     x = x * pad(x, axis, shift, -shift, 1);
@@ -137,20 +138,24 @@ Vars top(Call c, Var x, const Dim& count, int axis, bool ascending) {
     const Var none = x.rank() == 0 ? x : narrow(x, axis, 0, count);
     return {none, full(c.builder(), sizes(none), DType::I64, 0)};
   }
-  return c.builder().results("topk", {{"x", x},
-                                      {"k", cast(count.var(c.builder()), DType::I32)},
-                                      {"axis", axis},
-                                      {"ascending", ascending}});
+  if (count.is_known()) {
+    return c.builder().results(
+        "topk", {{"x", x}, {"k", count.known()}, {"axis", axis}, {"ascending", ascending}});
+  }
+  // MIL's `k` must be a constant.
+  const Var order = c.builder().op("argsort", {{"x", x}, {"axis", axis}, {"ascending", ascending}});
+  const Var places = count == size(x, axis) ? order : narrow(order, axis, 0, count);
+  return {gather_along(x, axis, places), places};
 }
 
 Vars sorted(Call c) {
   const int axis = c.axis("dim", -1);
-  return top(c, numeric(c.self()), size(c.self(), axis), axis, !c.flag("descending"));
+  return top(c, as_numbers(c.self()), size(c.self(), axis), axis, !c.flag("descending"));
 }
 
 Lowered kth_value(Call c) {
   const int axis = c.axis("dim", -1);
-  Vars found = top(c, numeric(c.self()), c.arg("k").dim(), axis, true);
+  Vars found = top(c, as_numbers(c.self()), c.arg("k").dim(), axis, true);
   for (Var& value : found) {
     value = value.rank() == 0 ? value : finished(c, narrow(value, axis, -1, 1), {axis});
   }
@@ -161,7 +166,7 @@ Lowered kth_value(Call c) {
 Lowered median(Call c) {
   require(element_count(c.self().shape()) != 0, "an empty tensor has no median");
   const bool is_flat = !c.has("dim") || c.self().rank() == 0;
-  const Var x = numeric(is_flat ? flatten(c.self()) : c.self());
+  const Var x = as_numbers(is_flat ? flatten(c.self()) : c.self());
   const int axis = is_flat ? 0 : c.axis("dim");
   const Vars lower_half = top(c, x, (size(x, axis) + 1) / 2, axis, true);
   Vars found = {narrow(lower_half[0], axis, -1, 1), narrow(lower_half[1], axis, -1, 1)};
@@ -208,7 +213,8 @@ Family reduction_ops() {
       {"median", "self | self dim keepdim", median},
       {"nansum", kTyped,
        [](Call c) {
-         return reduced(c, "reduce_sum", where(is_nan(numeric(c.x())), 0.0, numeric(c.x())), 0);
+         return reduced(c, "reduce_sum", where(is_nan(as_numbers(c.x())), 0.0, as_numbers(c.x())),
+                        0);
        }},
       {"norm", "self p dim keepdim", [](Call c) { return norm(c, c.real("p", 2)); }},
       {"prod", kTyped, [](Call c) { return reduced(c, "reduce_prod", c.x(), 1); }},
@@ -216,15 +222,17 @@ Family reduction_ops() {
       {"sum", kTyped, [](Call c) { return reduced(c, "reduce_sum", c.x(), 0); }},
       {"topk", "self k dim largest sorted",
        [](Call c) {
-         return top(c, numeric(c.self()), c.arg("k").dim(), c.axis("dim", -1),
+         return top(c, as_numbers(c.self()), c.arg("k").dim(), c.axis("dim", -1),
                     !c.flag("largest", true));
        }},
       {"trace", "self",
-       [](Call c) { return reduce("reduce_sum", diagonal(numeric(c.x()), 0, 0, 1), {0}, false); }},
+       [](Call c) {
+         return reduce("reduce_sum", diagonal(as_numbers(c.x()), 0, 0, 1), {0}, false);
+       }},
       extreme("max", "maximum", "reduce_max", "reduce_argmax"),
       extreme("min", "minimum", "reduce_min", "reduce_argmin"),
-      logical("all", "reduce_min", 1),
-      logical("any", "reduce_max", 0),
+      logical_reduction("all", "reduce_min", 1),
+      logical_reduction("any", "reduce_max", 0),
       spread("std std_mean", true),
       spread("var var_mean", false),
   };

@@ -9,24 +9,6 @@
 namespace aneroid::lower {
 namespace {
 
-Var scattered(std::string_view type, Var x, int axis, Var indices, Var updates,
-              std::string_view mode) {
-  if (element_count(updates.shape()) == 0) {
-    return x;
-  }
-  if (x.dtype() == DType::Bool) {
-    return cast(
-        scattered(type, cast(x, DType::I64), axis, indices, cast(updates, DType::I64), mode),
-        DType::Bool);
-  }
-  std::vector<Given> arguments = {
-      {"data", x}, {"indices", indices}, {"updates", updates}, {"axis", axis}, {"mode", mode}};
-  if (x.builder().function().opset() >= Opset::Ios17) {
-    arguments.emplace_back("validate_indices", false);
-  }
-  return x.builder().op(type, arguments);
-}
-
 /// Drops leading axes of size 1 that a value has beyond `rank`, as assignment does.
 Var at_most_rank(Var x, size_t rank) {
   while (std::cmp_greater(x.rank(), rank)) {
@@ -54,8 +36,8 @@ Lowered index_put(Call c) {
   Dims flat = sizes(picked.merged());
   flat[picked.axis()] = size(rows, 0);
   const Var updates = reshape(expand(at_most_rank(values, wanted.size()), wanted), flat);
-  return picked.restored(scattered("scatter", picked.merged(), picked.axis(), rows, updates,
-                                   accumulates ? "add" : "update"));
+  return picked.restored(scatter("scatter", picked.merged(), picked.axis(), rows, updates,
+                                 accumulates ? "add" : "update"));
 }
 
 /// Writes whole entries along an axis.
@@ -65,7 +47,7 @@ Var written_rows(Call c, Var updates, std::string_view mode) {
   const Var rows = from_front(flatten(c.operand("index", DType::I64)), size(x, axis));
   Dims wanted = sizes(x);
   wanted[axis] = size(rows, 0);
-  return reshape(scattered("scatter", x, axis, rows, expand(updates, wanted), mode), sizes(c.x()));
+  return reshape(scatter("scatter", x, axis, rows, expand(updates, wanted), mode), sizes(c.x()));
 }
 
 /// Writes single elements. PyTorch lets the indices be smaller than both other tensors.
@@ -79,15 +61,16 @@ Var written_elements(Call c, Var target, Var source, std::string_view mode) {
   Var updates = source.rank() == 0 ? expand(source, sizes(indices)) : source;
   Var corner = positions_of(x);
   for (int other = 0; other < x.rank(); ++other) {
-    updates = updates.shape().at(other) == kUnknown
+    const bool varies = indices.shape().at(other) == kUnknown;
+    updates = varies && updates.shape().at(other) == kUnknown
                   ? updates
                   : narrow(updates, other, 0, size(indices, other));
-    corner = other == axis || x.shape()[other] == kUnknown
+    corner = other == axis || (varies && x.shape()[other] == kUnknown)
                  ? corner
                  : narrow(corner, other, 0, size(indices, other));
   }
   const Var result = corner.shape() == x.shape()
-                         ? scattered("scatter_along_axis", x, axis, indices, updates, mode)
+                         ? scatter("scatter_along_axis", x, axis, indices, updates, mode)
                          : scatter_flat(x, gather_along(corner, axis, indices), updates, mode);
   return reshape(result, sizes(target));
 }
@@ -100,7 +83,7 @@ std::string_view mode_for(const std::string& reduction) {
   return modes.at(reduction);
 }
 
-Lowered scatter(Call c) {
+Lowered scatter_elements(Call c) {
   return written_elements(c, c.x(), c.value(c.has("src") ? "src" : "value"),
                           mode_for(c.text("reduce", "")));
 }
@@ -141,7 +124,7 @@ Lowered masked_scatter(Call c) {
 }  // namespace
 
 Var scatter_flat(Var x, Var positions, Var updates, std::string_view mode) {
-  return reshape(scattered("scatter", flatten(x), 0, flatten(positions), flatten(updates), mode),
+  return reshape(scatter("scatter", flatten(x), 0, flatten(positions), flatten(updates), mode),
                  sizes(x));
 }
 
@@ -153,12 +136,12 @@ Family scattering_ops() {
              c, c.has("alpha") ? c.value("source") * c.value("alpha") : c.value("source"), "add");
        }},
       {"index_copy", "self dim index source",
-       [](Call c) { return written_rows(c, c.value("source"), "update"); }, Effect::Moves},
+       [](Call c) { return written_rows(c, c.value("source"), "update"); }, Aliasing::Moves},
       {"index_fill", "self dim index value",
-       [](Call c) { return written_rows(c, c.value("value"), "update"); }, Effect::Moves},
+       [](Call c) { return written_rows(c, c.value("value"), "update"); }, Aliasing::Moves},
       {"index_put _unsafe_index_put", "self indices values accumulate", index_put},
-      {"masked_scatter", "self mask source", masked_scatter, Effect::Moves},
-      {"scatter", "self dim index src | self dim index value reduce", scatter},
+      {"masked_scatter", "self mask source", masked_scatter, Aliasing::Moves},
+      {"scatter", "self dim index src | self dim index value reduce", scatter_elements},
       {"scatter_add", "self dim index src",
        [](Call c) { return written_elements(c, c.x(), c.value("src"), "add"); }},
       {"scatter_reduce", "self dim index src reduce include_self", scatter_reduce},

@@ -12,7 +12,7 @@ AtenOp same_as(std::string_view names, std::string_view type) {
   return {names, "self", [type](Call c) { return unary(type, c.x()); }};
 }
 
-AtenOp formula(std::string_view names, Var (*compute)(Var)) {
+AtenOp unary_formula(std::string_view names, Var (*compute)(Var)) {
   return {names, "self", [compute](Call c) { return compute(c.x()); }};
 }
 
@@ -27,7 +27,9 @@ AtenOp float_test(std::string_view names, Var (*test)(Var)) {
 }
 
 Var sign(Var x) {
-  return where(is_nan(x), 0.0, unary("sign", x));
+  // PyTorch gives 0 for NaN.
+  return is_float(x.dtype()) ? cast(greater(x, 0), x.dtype()) - cast(less(x, 0), x.dtype())
+                             : unary("sign", x);
 }
 
 Var expm1(Var x) {
@@ -112,27 +114,27 @@ Family unary_ops() {
       same_as("sinh", "sinh"),
       same_as("sqrt", "sqrt"),
       same_as("tan", "tan"),
-      formula("acosh arccosh",
-              [](Var x) {
-                return log(x * 0.5 + sqrt(x - 1) * (sqrt(x + 1) * 0.5)) + std::numbers::ln2;
-              }),
-      formula("asinh arcsinh", asinh),
-      formula("deg2rad", [](Var x) { return x * (std::numbers::pi / 180); }),
-      formula("erfc special_erfc", [](Var x) { return 1 - unary("erf", x); }),
-      formula("expm1 special_expm1", expm1),
-      formula("frac", [](Var x) { return x - truncated(x); }),
-      formula("log", log),
-      formula("log10", [](Var x) { return log(x) * std::numbers::log10e; }),
-      formula("log1p special_log1p", log1p),
-      formula("log2", [](Var x) { return log(x) * std::numbers::log2e; }),
-      formula("neg negative", [](Var x) { return -x; }),
-      formula("rad2deg", [](Var x) { return x * (180 / std::numbers::pi); }),
-      formula("reciprocal", [](Var x) { return 1 / x; }),
-      formula("rsqrt", rsqrt),
-      formula("sign sgn", [](Var x) { return x.dtype() == DType::Bool ? x : sign(x); }),
-      formula("sinc", sinc),
-      formula("square", [](Var x) { return x * x; }),
-      formula("bitwise_not", [](Var x) { return x.dtype() == DType::Bool ? !x : -1 - x; }),
+      unary_formula("acosh arccosh",
+                    [](Var x) {
+                      return log(x * 0.5 + sqrt(x - 1) * (sqrt(x + 1) * 0.5)) + std::numbers::ln2;
+                    }),
+      unary_formula("asinh arcsinh", asinh),
+      unary_formula("deg2rad", [](Var x) { return x * (std::numbers::pi / 180); }),
+      unary_formula("erfc special_erfc", [](Var x) { return 1 - unary("erf", x); }),
+      unary_formula("expm1 special_expm1", expm1),
+      unary_formula("frac", [](Var x) { return x - truncated(x); }),
+      unary_formula("log", log),
+      unary_formula("log10", [](Var x) { return log(x) * std::numbers::log10e; }),
+      unary_formula("log1p special_log1p", log1p),
+      unary_formula("log2", [](Var x) { return log(x) * std::numbers::log2e; }),
+      unary_formula("neg negative", [](Var x) { return -x; }),
+      unary_formula("rad2deg", [](Var x) { return x * (180 / std::numbers::pi); }),
+      unary_formula("reciprocal", [](Var x) { return 1 / x; }),
+      unary_formula("rsqrt", rsqrt),
+      unary_formula("sign sgn", [](Var x) { return x.dtype() == DType::Bool ? x : sign(x); }),
+      unary_formula("sinc", sinc),
+      unary_formula("square", [](Var x) { return x * x; }),
+      unary_formula("bitwise_not", [](Var x) { return x.dtype() == DType::Bool ? !x : -1 - x; }),
       rounding("ceil", [](Var x) { return unary("ceil", x); }),
       rounding("floor", floor),
       rounding("trunc fix", truncated),

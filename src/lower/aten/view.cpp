@@ -1,5 +1,7 @@
 // Ops whose results share memory with their argument, each with its way back for a write.
 #include <algorithm>
+#include <cmath>
+#include <numbers>
 #include <ranges>
 
 #include "lower/aten/families.h"
@@ -17,8 +19,8 @@ Var reshaped_back(Call c, size_t /*index*/, Var updated) {
 }
 
 AtenOp reshaping(std::string_view names, std::string_view parameters, Var (*lower)(Call),
-                 Effect effect = Effect::Views) {
-  return {names, parameters, lower, effect, reshaped_back};
+                 Aliasing aliasing = Aliasing::Views) {
+  return {names, parameters, lower, aliasing, reshaped_back};
 }
 
 Var view(Call c) {
@@ -47,6 +49,17 @@ Var unflatten(Call c) {
                  joined(joined(part(all, 0, axis), c.dim_list("sizes")), part(all, axis + 1)));
 }
 
+/// `x` with the 8 significant bits of a bfloat16, which Core ML lacks.
+Var rounded_to_bfloat16(Var x) {
+  // Below this, the step is too small for fp16; so such values keep their extra bits.
+  constexpr double kLeast = 0x1p-14;
+  const Var magnitude = abs(x);
+  const Var exponent = floor(log(maximum(magnitude, kLeast)) * std::numbers::log2e);
+  const Var step = unary("exp2", exponent - 7);
+  return where(at_least(magnitude, kLeast) & less(magnitude, INFINITY),
+               unary("round", x / step) * step, x);
+}
+
 Var converted(Call c) {
   const DType from = c.arg(c.first()).dtype;
   const DType to = c.results.at(0).dtype;
@@ -55,9 +68,10 @@ Var converted(Call c) {
     return x;
   }
   if (is_integer(to) && bits_of(to) < 32 && !x.constant()) {
-    const auto span = static_cast<double>(int64_t{1} << bits_of(to));
-    const double offset = is_signed_integer(to) ? span / 2 : 0;
-    return mod(cast(x, DType::I64) + offset, span) - offset;
+    return wrapped(cast(x, DType::I64), to);
+  }
+  if (to == DType::BF16 && c.rounds_to_bfloat16 && from != DType::Bool && !x.constant()) {
+    return rounded_to_bfloat16(cast(x, DType::F32));
   }
   // The rounding that an explicit conversion to fp16 asks for is kept.
   return cast(x, to == DType::F16 || x.constant() ? to : computing_dtype(to));
@@ -76,7 +90,7 @@ AtenOp transposing(std::string_view names, std::string_view parameters) {
     }
     return transpose(updated, inverse);
   };
-  return {names, parameters, [](Call c) { return transpose(base(c), kOrder(c)); }, Effect::Views,
+  return {names, parameters, [](Call c) { return transpose(base(c), kOrder(c)); }, Aliasing::Views,
           back};
 }
 
@@ -204,58 +218,58 @@ Family view_ops() {
   return {
       reshaping("alias detach lift_fresh positive resolve_conj resolve_neg conj", "self", base),
       reshaping("view _unsafe_view view_as executorch_prim::et_view", "self size | other", view),
-      reshaping("reshape reshape_as", "self shape | other", view, Effect::ViewsIfAble),
+      reshaping("reshape reshape_as", "self shape | other", view, Aliasing::ViewsIfAble),
       reshaping(
           "flatten ravel", "self start_dim end_dim",
           [](Call c) {
             return flatten(base(c), c.integer("start_dim", 0), c.integer("end_dim", -1));
           },
-          Effect::ViewsIfAble),
+          Aliasing::ViewsIfAble),
       reshaping("unflatten", "self dim sizes", unflatten),
       reshaping("squeeze", "self | self dim", squeezed),
       reshaping("unsqueeze", "self dim",
                 [](Call c) { return unsqueeze(base(c), c.integer("dim")); }),
-      reshaping("contiguous", "self memory_format", base, Effect::ViewsIfSame),
-      reshaping("to type_as", "self other copy", converted, Effect::ViewsIfSame),
+      reshaping("contiguous", "self memory_format", base, Aliasing::ViewsIfSame),
+      reshaping("to type_as", "self other copy", converted, Aliasing::ViewsIfSame),
       {"clone dim_order_ops::_clone_dim_order", "self memory_format | self non_blocking dim_order",
-       base, Effect::Moves},
+       base, Aliasing::Moves},
       {"_to_copy dim_order_ops::_to_dim_order_copy", "self non_blocking memory_format", converted,
-       Effect::Moves},
+       Aliasing::Moves},
       transposing<listed_order>("permute", "self dims"),
       transposing<two_dims_order>("transpose swapdims", "self dim0 dim1"),
       transposing<two_axes_order>("swapaxes", "self axis0 axis1"),
       transposing<matrix_order>("t mT mH adjoint matrix_H", "self"),
       transposing<reversed_order>("numpy_T", "self"),
       transposing<moved_order>("movedim moveaxis", "self source destination"),
-      {"expand expand_as broadcast_to", "self size implicit | other", expanded, Effect::Views},
+      {"expand expand_as broadcast_to", "self size implicit | other", expanded, Aliasing::Views},
       {"slice", "self dim start end step",
        [](Call c) {
          return slice(base(c), c.axis("dim", 0), c.dim("start", 0), c.dim("end", INT64_MAX),
                       c.integer("step", 1));
        },
-       Effect::Views, slice_back},
+       Aliasing::Views, slice_back},
       {"narrow", "self dim start length",
        [](Call c) {
          return narrow(base(c), c.axis("dim"), c.arg("start").dim(), c.arg("length").dim());
        },
-       Effect::Views, narrow_back},
+       Aliasing::Views, narrow_back},
       {"select", "self dim index",
-       [](Call c) { return select(base(c), c.axis("dim"), c.arg("index").dim()); }, Effect::Views,
+       [](Call c) { return select(base(c), c.axis("dim"), c.arg("index").dim()); }, Aliasing::Views,
        select_back},
       {"diagonal", "self offset dim1 dim2", [](Call c) { return diagonal_of(c, base(c)); },
-       Effect::Views},
-      {"unfold", "self dimension size step", unfold, Effect::Views},
+       Aliasing::Views},
+      {"unfold", "self dimension size step", unfold, Aliasing::Views},
       {"as_strided", "self size stride storage_offset",
-       [](Call c) { return gather(flatten(base(c)), 0, strided_positions(c)); }, Effect::Views},
+       [](Call c) { return gather(flatten(base(c)), 0, strided_positions(c)); }, Aliasing::Views},
       {"slice_scatter", "self src dim start end step",
-       [](Call c) { return slice_back(c, 0, c.value("src")); }, Effect::Moves},
+       [](Call c) { return slice_back(c, 0, c.value("src")); }, Aliasing::Moves},
       {"select_scatter", "self src dim index",
-       [](Call c) { return select_back(c, 0, c.value("src")); }, Effect::Moves},
+       [](Call c) { return select_back(c, 0, c.value("src")); }, Aliasing::Moves},
       {"diagonal_scatter", "self src offset dim1 dim2",
        [](Call c) {
          return scatter_flat(c.x(), diagonal_of(c, positions_of(c.x())), c.value("src"));
        },
-       Effect::Moves},
+       Aliasing::Moves},
   };
 }
 

@@ -3,7 +3,7 @@
 const FIRST_GROUPS = 12;
 
 const GROUPINGS = [
-  ["module, all layers together", (op) => op.module.replace(/(?<![^_])\d+(?=_)/g, "*")],
+  ["module, all layers together", (op) => op.module.replace(/(?<![^_.])\d+(?=[_.])/g, "*")],
   ["module", (op) => op.module],
   ["source line", (op) => formatSource(op.source)],
   ["op type", (op) => op.type],
@@ -53,8 +53,9 @@ function groupsSection(program, showOps) {
       el("table", {}, tableHead(title, ">ops", ">weights", ">forecast", ""), el("tbody", {}, rows)),
       groups.length > most &&
         el("p", {}, el("button.action", { onclick: showMore }, `More of ${groups.length}`)),
-      title.startsWith("module") && el("p.muted", {}, "Modules are inferred from the names of " +
-        "weights. An op without weights counts towards the module that feeds it.")));
+      title.startsWith("module") && el("p.muted", {}, "In a model that Aneroid did not compile, " +
+        "modules are inferred from the names of weights. An op without weights then counts " +
+        "towards the module that feeds it.")));
   };
   show(0);
   return el("section", {},

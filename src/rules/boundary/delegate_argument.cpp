@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ir/feature_index.h"
 #include "rules/catalogue.h"
 
 namespace aneroid::rules {
@@ -12,7 +13,7 @@ bool is_passed(DType dtype) {
 }
 
 /// What the argument is, if the delegate refuses that; else nothing.
-std::string refusal(const Subject& subject, const DelegateCall& call,
+std::string refusal(const FeatureIndex& inputs, const DelegateCall& call,
                     const BoundArgument& argument) {
   const HostValue& value = call.host(argument);
   if (!value.is_tensor()) {
@@ -22,7 +23,7 @@ std::string refusal(const Subject& subject, const DelegateCall& call,
   if (!dtype || !is_passed(*dtype)) {
     return fmt::format("a tensor of {}", dtype ? name_of(*dtype) : "an unusual dtype");
   }
-  const Feature* feature = find_feature(subject.function.signature.inputs, argument.name);
+  const Feature* feature = inputs.find(argument.name);
   return feature != nullptr && feature->kind == Feature::Kind::Image ? "an image" : "";
 }
 
@@ -40,13 +41,14 @@ void check_units(Subject& subject, const DelegateCall& call) {
   }
 }
 
-void check(Subject& subject) {
+void check_delegate_argument(Subject& subject) {
+  const FeatureIndex inputs(subject.function.signature.inputs);
   std::vector<std::string> messages;
   for (const DelegateCall& call : subject.calls) {
     check_units(subject, call);
     for (const auto* arguments : {&call.inputs, &call.outputs}) {
       for (const BoundArgument& argument : *arguments) {
-        if (const std::string what = refusal(subject, call, argument); !what.empty()) {
+        if (const std::string what = refusal(inputs, call, argument); !what.empty()) {
           messages.push_back(
               fmt::format("Method `{}` passes `{}` as {}, which the delegate refuses.",
                           call.method->name, argument.name, what));
@@ -77,7 +79,7 @@ Rule delegate_argument() {
       .effect = Effect::Failure,
       .evidence = Evidence::Proved,
       .sources = {sources::kDelegate},
-      .check = check,
+      .check = check_delegate_argument,
   };
 }
 

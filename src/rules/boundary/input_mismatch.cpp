@@ -4,7 +4,8 @@ namespace aneroid::rules {
 namespace {
 
 /// Why the program refuses `input`; nothing if it may take it.
-std::string refusal(const Subject& subject, const DelegateCall& call, const BoundArgument& input) {
+std::string input_refusal(const Subject& subject, const DelegateCall& call,
+                          const BoundArgument& input) {
   if (!input.value) {
     return "the program has no such input";
   }
@@ -23,11 +24,11 @@ std::string refusal(const Subject& subject, const DelegateCall& call, const Boun
                      to_string(type.shape));
 }
 
-void check(Subject& subject) {
+void check_input_mismatch(Subject& subject) {
   std::vector<std::string> messages;
   for (const DelegateCall& call : subject.calls) {
     for (const BoundArgument& input : call.inputs) {
-      if (const std::string why = refusal(subject, call, input); !why.empty()) {
+      if (const std::string why = input_refusal(subject, call, input); !why.empty()) {
         messages.push_back(
             fmt::format("Method `{}` passes `{}`, but {}.", call.method->name, input.name, why));
       }
@@ -52,7 +53,7 @@ Rule input_mismatch() {
       .effect = Effect::Failure,
       .evidence = Evidence::Proved,
       .sources = {sources::kDelegate},
-      .check = check,
+      .check = check_input_mismatch,
   };
 }
 

@@ -5,7 +5,7 @@
 namespace aneroid::rules {
 namespace {
 
-void check(Subject& subject) {
+void check_int64_narrowed(Subject& subject) {
   for (const DelegateCall& call : subject.calls) {
     const auto is_wide = [&](const BoundArgument& argument) {
       return call.host(argument).is_tensor() &&
@@ -37,7 +37,7 @@ Rule int64_narrowed() {
       .effect = Effect::WrongResult,
       .evidence = Evidence::Proved,
       .sources = {sources::kDelegate},
-      .check = check,
+      .check = check_int64_narrowed,
   };
 }
 

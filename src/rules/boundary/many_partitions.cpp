@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "ane/weights.h"
+#include "analysis/layers.h"
 #include "rules/catalogue.h"
 
 namespace aneroid::rules {
@@ -10,7 +10,7 @@ constexpr size_t kMany = 8;
 /// A piece with this many bytes of weights takes several times as long as its launch.
 constexpr double kLargePiece = 50e6;
 
-void check(Subject& subject) {
+void check_many_partitions(Subject& subject) {
   for (const DelegateCall& call : subject.calls) {
     const Method& method = *call.method;
     const auto is_core_ml = [&](const Instruction& step) {
@@ -53,7 +53,7 @@ Rule many_partitions() {
       .effect = Effect::Slow,
       .evidence = Evidence::MeasuredOnce,
       .sources = {"https://github.com/microsoft/onnxruntime/issues/28022"},
-      .check = check,
+      .check = check_many_partitions,
   };
 }
 

@@ -16,7 +16,7 @@ double padded_bytes(const Graph& graph, ValueId id) {
   return graph.elements(id) / width * std::ceil(2 * width / kRowBytes) * kRowBytes;
 }
 
-void check(Subject& subject) {
+void check_narrow_io(Subject& subject) {
   const Graph& graph = subject.graph;
   std::vector<ValueId> values = subject.function.inputs;
   std::ranges::copy(subject.function.body.outputs, std::back_inserter(values));
@@ -48,7 +48,7 @@ Rule narrow_io() {
       .effect = Effect::Slow,
       .evidence = Evidence::AppleDocumented,
       .sources = {sources::kAppleRules, "https://github.com/FluidInference/FluidAudio/pull/730"},
-      .check = check,
+      .check = check_narrow_io,
   };
 }
 

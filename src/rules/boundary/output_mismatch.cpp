@@ -80,7 +80,7 @@ void compare(const Subject& subject, const DelegateCall& call, const BoundArgume
   }
 }
 
-void check(Subject& subject) {
+void check_output_mismatch(Subject& subject) {
   Tally tally;
   for (const DelegateCall& call : subject.calls) {
     if (call.names != call.arguments) {
@@ -129,7 +129,8 @@ Rule output_mismatch() {
       .sources = {"https://github.com/pytorch/executorch/issues/11718",
                   "https://github.com/pytorch/executorch/issues/11715",
                   "https://github.com/pytorch/executorch/issues/11714", sources::kDelegate},
-      .check = check,
+      .check = check_output_mismatch,
+      .repaired_with = "diagonal-as-mask",
   };
 }
 

@@ -6,7 +6,7 @@
 namespace aneroid::rules {
 namespace {
 
-void check(Subject& subject) {
+void check_repeated_output(Subject& subject) {
   std::map<std::string_view, int> counts;
   std::vector<std::string_view> repeated;
   Ops producers;
@@ -48,7 +48,7 @@ Rule repeated_output() {
       .effect = Effect::Failure,
       .evidence = Evidence::Proved,
       .sources = {sources::kDelegate},
-      .check = check,
+      .check = check_repeated_output,
   };
 }
 

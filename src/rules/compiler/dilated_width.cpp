@@ -4,7 +4,7 @@
 namespace aneroid::rules {
 namespace {
 
-void check(Subject& subject) {
+void check_dilated_width(Subject& subject) {
   const Ops ops = subject.blocked_by(Obstacle::PaddedWidth);
   if (!ops.empty()) {
     const std::string cause =
@@ -29,7 +29,7 @@ Rule dilated_width() {
       .effect = Effect::Failure,
       .evidence = Evidence::MeasuredOnce,
       .sources = {sources::kMobius},
-      .check = check,
+      .check = check_dilated_width,
   };
 }
 

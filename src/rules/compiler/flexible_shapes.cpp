@@ -1,11 +1,11 @@
+
 #include <algorithm>
 
+#include "ir/core_ml_facts.h"
 #include "rules/catalogue.h"
 
 namespace aneroid::rules {
 namespace {
-
-constexpr size_t kMostShapes = 128;
 
 bool is_ranged(const Feature& input) {
   return std::ranges::any_of(input.ranges,
@@ -14,15 +14,33 @@ bool is_ranged(const Feature& input) {
 
 void check_limits(Subject& subject, const std::vector<const Feature*>& enumerated) {
   for (const Feature* input : enumerated) {
-    if (input->enumerated.size() > kMostShapes) {
+    if (input->enumerated.size() > kMostEnumeratedShapes) {
       subject
           .report({}, fmt::format("`{}` has {} shapes; Core ML takes at most {}.", input->name,
-                                  input->enumerated.size(), kMostShapes))
+                                  input->enumerated.size(), kMostEnumeratedShapes))
           .effect = Effect::Failure;
       return;
     }
   }
-  if (enumerated.size() > 1 && subject.target.os < 18) {
+  const std::vector<Feature>& inputs = subject.function.signature.inputs;
+  const auto ranged = std::ranges::find_if(inputs, is_ranged);
+  const auto unequal = std::ranges::find_if(enumerated, [&](const Feature* input) {
+    return input->enumerated.size() != enumerated[0]->enumerated.size();
+  });
+  if (!enumerated.empty() && ranged != inputs.end()) {
+    subject
+        .report({},
+                fmt::format("`{}` has enumerated shapes and `{}` a range; Core ML cannot mix them.",
+                            enumerated[0]->name, ranged->name))
+        .effect = Effect::Failure;
+  } else if (unequal != enumerated.end()) {
+    subject
+        .report({},
+                fmt::format("`{}` has {} shapes and `{}` has {}; Core ML pairs them by position.",
+                            enumerated[0]->name, enumerated[0]->enumerated.size(), (*unequal)->name,
+                            (*unequal)->enumerated.size()))
+        .effect = Effect::Failure;
+  } else if (enumerated.size() > 1 && subject.target.os < 18) {
     subject
         .report({}, fmt::format("{} inputs have enumerated shapes; before iOS 18 only one may.",
                                 enumerated.size()))
@@ -49,7 +67,7 @@ void check_ops(Subject& subject) {
   }
 }
 
-void check(Subject& subject) {
+void check_flexible_shapes(Subject& subject) {
   const std::vector<Feature>& inputs = subject.function.signature.inputs;
   std::vector<const Feature*> enumerated;
   for (const Feature& input : inputs) {
@@ -79,7 +97,8 @@ Rule flexible_shapes() {
       .explanation =
           "Enumerated shapes stay on the Neural Engine unless they bring a reshape to a computed "
           "shape; a `layer_norm` under them also took one model off it, at nine times the time. "
-          "Core ML takes at most 128 of them, and before iOS 18 for only one input. A range of "
+          "Core ML takes at most 128 of them, and before iOS 18 for only one input. Those of "
+          "several inputs are paired by position, and cannot be mixed with ranges. A range of "
           "shapes uses the engine only from iOS 17.4, with the hint that shapes change seldom, "
           "and each new shape is compiled again, which took about two minutes in one model.",
       .remedy = "Use static shapes, with one function or method for each, or else enumerated ones.",
@@ -89,8 +108,10 @@ Rule flexible_shapes() {
       .sources =
           {"https://github.com/apple/coremltools/blob/HEAD/docs-guides/source/flexible-inputs.md",
            "https://github.com/apple/coremltools/blob/HEAD/docs-guides/source/faqs.md",
-           "https://github.com/apple/coremltools/issues/1909"},
-      .check = check,
+           "https://github.com/apple/coremltools/issues/1909",
+           "https://github.com/apple/coremltools/issues/2271",
+           "https://github.com/apple/coremltools/issues/2548"},
+      .check = check_flexible_shapes,
   };
 }
 

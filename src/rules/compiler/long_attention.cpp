@@ -20,7 +20,7 @@ int64_t keys_of(const Graph& graph, const Op& op) {
   return attends ? Graph::from_end(graph.result_shape(op), 1) : 0;
 }
 
-void check(Subject& subject) {
+void check_long_attention(Subject& subject) {
   const Graph& graph = subject.graph;
   const Ops large = subject.eligible_ops({"scaled_dot_product_attention"}, [&](const Op& op) {
     return Graph::from_end(graph.shape(op, "key"), 1) >= kLargeHead &&
@@ -60,7 +60,7 @@ Rule long_attention() {
       .evidence = Evidence::MeasuredOnce,
       .sources = {"https://github.com/kasper0406/stablehlo-coreml/pull/89",
                   "https://github.com/Pummelchen/NVMAI/issues/7"},
-      .check = check,
+      .check = check_long_attention,
   };
 }
 

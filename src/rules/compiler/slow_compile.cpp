@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "analysis/patterns.h"
 #include "rules/catalogue.h"
 #include "support/text.h"
 
@@ -29,8 +30,27 @@ void check_kernels(Subject& subject) {
   }
 }
 
+void check_long_strided(Subject& subject) {
+  constexpr int64_t kLongAxis = 16384;
+  const Ops ops = subject.ops({"conv"}, [&](const Op& op) {
+    return is_half(subject.graph, op) &&
+           Graph::from_end(subject.graph.shape(op, "x"), 1) > kLongAxis &&
+           Graph::from_end(subject.graph.integers(op, "strides"), 1) > 1;
+  });
+  if (!ops.empty() && subject.target.allows_ane()) {
+    subject
+        .report(ops,
+                fmt::format("{} is a strided convolution over {} samples; a model with one over "
+                            "18001 is reported never to finish loading.{}",
+                            subject.name(*ops[0]),
+                            Graph::from_end(subject.graph.shape(*ops[0], "x"), 1),
+                            likewise(ops.size())))
+        .remedy = "Pass the signal in shorter pieces, or leave out the Neural Engine.";
+  }
+}
+
 void check_branches(Subject& subject) {
-  const Ops ops = subject.eligible_ops({"concat", "stack"}, [&](const Op& op) {
+  const Ops ops = subject.eligible_ops(kJoins, [&](const Op& op) {
     const size_t branches = std::ranges::count_if(op.arguments("values"), [&](ValueId id) {
       const Op* producer = subject.graph.uses.producer(id);
       return producer != nullptr && subject.graph.contraction(*producer) > 0;
@@ -65,8 +85,9 @@ void check_chains(Subject& subject) {
   }
 }
 
-void check(Subject& subject) {
+void check_slow_compile(Subject& subject) {
   check_kernels(subject);
+  check_long_strided(subject);
   check_branches(subject);
   if (subject.target.chip->name == "m6") {
     check_chains(subject);
@@ -91,7 +112,8 @@ Rule slow_compile() {
           "is a warning. The rest are notes: a 1.27 GB encoder took 80 s on an M4, and a similar "
           "one 440 s on an M4 Pro; 12 or more branches that join in one op took 9 s for each such "
           "place on an M1; and on the two engines of an M6, a chain of 512 elementwise ops took "
-          "179 s and one of 387 1x1 convolutions crashed the compiler.",
+          "179 s and one of 387 1x1 convolutions crashed the compiler. A strided convolution over "
+          "18001 samples is reported to hang the load; which of its sizes matter is unknown.",
       .remedy =
           "Load once in the background before the model is needed, or cut it into smaller "
           "programs.",
@@ -99,8 +121,9 @@ Rule slow_compile() {
       .effect = Effect::Slow,
       .evidence = Evidence::MeasuredOnce,
       .sources = {sources::kDispatchStudy,
-                  "https://github.com/argmaxinc/argmax-oss-swift/issues/309", sources::kAneGuide},
-      .check = check,
+                  "https://github.com/argmaxinc/argmax-oss-swift/issues/309", sources::kAneGuide,
+                  "https://github.com/apple/coremltools/issues/2660"},
+      .check = check_slow_compile,
   };
 }
 

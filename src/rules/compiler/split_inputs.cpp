@@ -1,5 +1,5 @@
+#include "analysis/patterns.h"
 #include "rules/catalogue.h"
-#include "rules/patterns.h"
 
 namespace aneroid::rules {
 namespace {
@@ -15,7 +15,7 @@ bool adds_partial_products(const Graph& graph, const Op& op) {
   return split != nullptr && split == split_behind(graph, op, "y");
 }
 
-void check(Subject& subject) {
+void check_split_inputs(Subject& subject) {
   const Ops ops = subject.eligible_ops(
       {"add"}, [&](const Op& op) { return adds_partial_products(subject.graph, op); });
   if (!ops.empty()) {
@@ -40,7 +40,7 @@ Rule split_inputs() {
       .effect = Effect::Failure,
       .evidence = Evidence::Anecdote,
       .sources = {sources::kStaticLlama},
-      .check = check,
+      .check = check_split_inputs,
   };
 }
 

@@ -1,10 +1,13 @@
-#include "rules/compiler/weights_size.h"
 
-#include "ane/weights.h"
+#include "analysis/layers.h"
+#include "ane/target.h"
+#include "passes/boundary.h"
+#include "passes/cut.h"
 #include "rules/catalogue.h"
+#include "rules/repair.h"
 #include "support/text.h"
 
-namespace aneroid {
+namespace aneroid::rules {
 namespace {
 
 constexpr int64_t kAdvisedOnPhones = 1'000'000'000;
@@ -13,6 +16,11 @@ constexpr int64_t kSafeOnMacs = 1'800'000'000;
 
 /// All that an M1's Neural Engine can address, over the programs that are loaded.
 constexpr double kAddressableBytes = 3.5 * (1 << 30);
+
+/// The most bytes of weights that one program should have on `chip`.
+int64_t advised_weight_bytes(const Chip& chip) {
+  return chip.is_phone() ? kAdvisedOnPhones : kSafeOnMacs;
+}
 
 /// Said once for a model, at its first function.
 void check_total(Subject& subject) {
@@ -38,7 +46,7 @@ void check_total(Subject& subject) {
   }
 }
 
-void check(Subject& subject) {
+void check_weights_size(Subject& subject) {
   check_total(subject);
   const int64_t bytes = subject.forecast.weight_bytes;
   const Chip& chip = *subject.target.chip;
@@ -57,13 +65,20 @@ void check(Subject& subject) {
   }
 }
 
-}  // namespace
-
-int64_t advised_weight_bytes(const Chip& chip) {
-  return chip.is_phone() ? kAdvisedOnPhones : kSafeOnMacs;
+std::string apply_cut_program(const RepairContext& context) {
+  const bool as_pipeline = context.model.format != "pte";
+  require(context.site().stages.empty() &&
+              (as_pipeline || Boundary(context.model, context.site()).is_movable()),
+          "it is a stage of a pipeline, or its calls do not match it");
+  const auto limit = static_cast<double>(advised_weight_bytes(*context.target.chip));
+  const int count = cut_into_pieces(context.model, context.site().program, limit, as_pipeline);
+  return fmt::format("cut the program into {} pieces{}", count,
+                     as_pipeline ? ", as a pipeline" : "");
 }
 
-Rule rules::weights_size() {
+}  // namespace
+
+Rule weights_size() {
   return {
       .id = "weights-size",
       .title = "A program's weights are too large for the Neural Engine",
@@ -82,8 +97,9 @@ Rule rules::weights_size() {
           {"https://github.com/apple/coremltools/pull/2593",
            "https://github.com/apple/coremltools/blob/HEAD/docs-guides/source/mlmodel-utilities.md",
            sources::kCoreMlLlm, sources::kAneGuide},
-      .check = check,
+      .check = check_weights_size,
+      .repairs = {{.stage = Repair::Stage::Cut, .apply = apply_cut_program}},
   };
 }
 
-}  // namespace aneroid
+}  // namespace aneroid::rules

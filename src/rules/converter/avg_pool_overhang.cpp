@@ -26,7 +26,7 @@ bool overhangs(const Graph& graph, const Op& op) {
   return false;
 }
 
-void check(Subject& subject) {
+void check_avg_pool_overhang(Subject& subject) {
   const Ops ops =
       subject.ops({"avg_pool"}, [&](const Op& op) { return overhangs(subject.graph, op); });
   if (!ops.empty()) {
@@ -52,7 +52,7 @@ Rule avg_pool_overhang() {
       .effect = Effect::WrongResult,
       .evidence = Evidence::MeasuredOnce,
       .sources = {"https://github.com/apple/coremltools/issues/2772"},
-      .check = check,
+      .check = check_avg_pool_overhang,
   };
 }
 

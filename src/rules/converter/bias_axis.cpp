@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "analysis/patterns.h"
 #include "rules/catalogue.h"
-#include "rules/patterns.h"
 #include "support/text.h"
 
 namespace aneroid::rules {
@@ -18,7 +18,7 @@ bool is_fused_addition(const Graph& graph, const Op& op) {
          Graph::from_end(shape, 1) > 1 && Graph::from_end(shape, 1) == Graph::from_end(shape, 2);
 }
 
-void check(Subject& subject) {
+void check_bias_axis(Subject& subject) {
   const Ops ops = subject.ops({"transpose"},
                               [&](const Op& op) { return is_fused_addition(subject.graph, op); });
   if (!ops.empty()) {
@@ -46,7 +46,7 @@ Rule bias_axis() {
       .effect = Effect::WrongResult,
       .evidence = Evidence::MeasuredOnce,
       .sources = {"https://github.com/apple/coremltools/pull/2801"},
-      .check = check,
+      .check = check_bias_axis,
   };
 }
 

@@ -1,13 +1,22 @@
-#include "rules/converter/diagonal_as_mask.h"
 
 #include <algorithm>
+#include <set>
 
+#include "analysis/delegate_call.h"
+#include "analysis/patterns.h"
 #include "rules/catalogue.h"
-#include "rules/patterns.h"
+#include "rules/repair.h"
 #include "support/text.h"
 
-namespace aneroid {
+namespace aneroid::rules {
 namespace {
+
+/// A `band_part` that stands for `torch.diagonal(x)`: offset 0, over the first two axes.
+struct DiagonalMask {
+  const Op* op = nullptr;
+  /// False if all that says so is a name that a person could have given to a real mask.
+  bool is_certain = false;
+};
 
 /// Whether `name` is what an exporter calls a node of the op `diagonal`, whatever it then appends.
 bool names_diagonal(std::string_view name) {
@@ -51,27 +60,7 @@ bool is_only_summed(const Graph& graph, const Op& op) {
          });
 }
 
-void check(Subject& subject) {
-  const std::vector<DiagonalMask> masks = find_diagonal_masks(subject.graph, subject.calls);
-  for (const bool is_certain : {true, false}) {
-    Ops ops;
-    for (const DiagonalMask& mask : masks) {
-      if (mask.is_certain == is_certain) {
-        ops.push_back(mask.op);
-      }
-    }
-    if (!ops.empty()) {
-      Finding& finding = subject.report(
-          ops, fmt::format("{} {} `torch.diagonal`, but it masks the matrix and keeps all of {}.{}",
-                           subject.name(*ops[0]), is_certain ? "stands for" : "is named after",
-                           to_string(subject.graph.result_shape(*ops[0])), likewise(ops.size())));
-      finding.severity = is_certain ? Severity::Error : Severity::Warning;
-    }
-  }
-}
-
-}  // namespace
-
+/// `calls` are those of the graph's function.
 std::vector<DiagonalMask> find_diagonal_masks(const Graph& graph,
                                               const std::vector<DelegateCall>& calls) {
   std::vector<DiagonalMask> masks;
@@ -95,7 +84,126 @@ std::vector<DiagonalMask> find_diagonal_masks(const Graph& graph,
   return masks;
 }
 
-Rule rules::diagonal_as_mask() {
+void check_diagonal_as_mask(Subject& subject) {
+  const std::vector<DiagonalMask> masks = find_diagonal_masks(subject.graph, subject.calls);
+  for (const bool is_certain : {true, false}) {
+    Ops ops;
+    for (const DiagonalMask& mask : masks) {
+      if (mask.is_certain == is_certain) {
+        ops.push_back(mask.op);
+      }
+    }
+    if (!ops.empty()) {
+      Finding& finding = subject.report(
+          ops, fmt::format("{} {} `torch.diagonal`, but it masks the matrix and keeps all of {}.{}",
+                           subject.name(*ops[0]), is_certain ? "stands for" : "is named after",
+                           to_string(subject.graph.result_shape(*ops[0])), likewise(ops.size())));
+      finding.severity = is_certain ? Severity::Error : Severity::Warning;
+    }
+  }
+}
+
+/// PyTorch's default: over the first two axes, with the diagonal as the last.
+Var diagonal_of(Var x) {
+  Ints order = iota(2, x.rank());
+  order.insert(order.end(), {0, 1});
+  const Var matrices = transpose(x, order);
+  const int64_t width = size(matrices, -1).known();
+  return slice(flatten(matrices, -2), -1, 0, std::min(size(matrices, -2).known(), width) * width,
+               width + 1);
+}
+
+/// The converter typed everything after the mask for a matrix, and may have taken axes from that
+/// too. This types those ops again.
+class Retyping {
+ public:
+  explicit Retyping(const Function& function, std::set<const Op*> masks)
+      : masks_(std::move(masks)) {
+    for (const Value& value : function.values) {
+      old_types_.push_back(value.type);
+    }
+  }
+
+  Replacement operator()(Builder& builder, const Op& op) {
+    if (masks_.contains(&op)) {
+      return Vars{diagonal_of(operand(builder, op, "x"))};
+    }
+    bool is_affected = false;
+    for_each_operand(
+        op, [&](ValueId id) { is_affected = is_affected || builder[id].type() != old_type(id); });
+    if (!is_affected) {
+      return std::nullopt;
+    }
+    std::vector<Given> arguments = arguments_of(builder, op);
+    if (has_trait(op, kReduces) && old_type(op.outputs.at(0)).shape.empty()) {
+      std::erase_if(arguments, [](const Given& given) { return given.name == "axes"; });
+    } else {
+      require(!takes_axes(op) && op.blocks.empty(), "`{}` was converted for the matrix",
+              builder.function().name_of(op));
+    }
+    return builder.results(op.type, arguments);
+  }
+
+ private:
+  const Type& old_type(ValueId id) const { return old_types_[static_cast<size_t>(id)]; }
+
+  static bool takes_axes(const Op& op) {
+    return std::ranges::any_of(std::array{"axis", "axes", "perm", "begin", "reps", "pad", "weight",
+                                          "transpose_x", "lower"},
+                               [&](const char* name) { return op.input(name).has_value(); });
+  }
+
+  std::set<const Op*> masks_;
+  std::vector<Type> old_types_;
+};
+
+std::set<const Op*> certain_masks(const Model& model, const FunctionSite& site) {
+  std::set<const Op*> masks;
+  for (const DiagonalMask& mask :
+       find_diagonal_masks(Graph(function_at(model, site)), delegate_calls(model, site))) {
+    if (mask.is_certain) {
+      masks.insert(mask.op);
+    }
+  }
+  return masks;
+}
+
+/// What the method plans for each output is PyTorch's word on its shape.
+void require_planned_shapes(const RepairContext& context) {
+  for (const DelegateCall& call : delegate_calls(context.model, context.site())) {
+    for (const BoundArgument& output : call.outputs) {
+      const Shape& planned = call.host(output).tensor.shape;
+      const Type& given = context.function()[output.value.value_or(ValueId{})].type;
+      require(output.value && (compatible(given, {given.dtype, planned}) ||
+                               (planned.empty() && given.shape == Shape{1})),
+              "`{}` would still not have its planned shape", output.name);
+    }
+  }
+}
+
+std::string apply_take_diagonal(const RepairContext& context) {
+  Function& function = context.edit();
+  const std::set<const Op*> masks = certain_masks(context.model, context.site());
+  rewrite(function, Retyping(function, masks));
+  for (const ValueId id : function.body.outputs) {
+    const auto feature =
+        std::ranges::find(function.signature.outputs, function[id].name, &Feature::name);
+    if (feature != function.signature.outputs.end() && !feature->shape.empty() &&
+        function[id].type.is_static() && function[id].type.rank() > 0) {
+      feature->shape = function[id].type.shape;
+    }
+  }
+  require_planned_shapes(context);
+  return done_to(static_cast<int>(masks.size()), "took the diagonal instead of masking the matrix");
+}
+
+bool has_certain_mask(const Model& model, const Finding& finding) {
+  return !certain_masks(model, finding.site).empty();
+}
+
+}  // namespace
+
+Rule diagonal_as_mask() {
   return {
       .id = "diagonal-as-mask",
       .title = "`torch.diagonal` was lowered to a mask",
@@ -112,8 +220,12 @@ Rule rules::diagonal_as_mask() {
       .effect = Effect::WrongResult,
       .evidence = Evidence::Proved,
       .sources = {"https://github.com/pytorch/executorch/issues/11718"},
-      .check = check,
+      .check = check_diagonal_as_mask,
+      .repairs = {{.purpose = Repair::Purpose::Change,
+                   .stage = Repair::Stage::Values,
+                   .apply = apply_take_diagonal,
+                   .suits = has_certain_mask}},
   };
 }
 
-}  // namespace aneroid
+}  // namespace aneroid::rules

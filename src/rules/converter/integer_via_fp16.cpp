@@ -1,5 +1,5 @@
+#include "analysis/patterns.h"
 #include "rules/catalogue.h"
-#include "rules/patterns.h"
 
 namespace aneroid::rules {
 namespace {
@@ -13,9 +13,9 @@ std::optional<ValueId> integer_source(const Graph& graph, ValueId id, int steps)
   if (op->type == "cast") {
     return dtype_of(graph, *op, "x") == DType::I32 ? op->input("x") : std::nullopt;
   }
-  if (!is_one_of(*op, {"add", "sub", "mul", "real_div", "floor_div", "mod", "floor", "ceil",
-                       "round", "clip", "maximum", "minimum", "reshape", "squeeze", "expand_dims",
-                       "reduce_sum", "cumsum"})) {
+  if (!(has_trait(*op, kReshapes | kRounds) ||
+        is_one_of(*op, {"add", "sub", "mul", "real_div", "clip", "maximum", "minimum", "reduce_sum",
+                        "cumsum"}))) {
     return {};
   }
   for (const std::string_view parameter : {"x", "y"}) {
@@ -27,7 +27,7 @@ std::optional<ValueId> integer_source(const Graph& graph, ValueId id, int steps)
   return {};
 }
 
-void check(Subject& subject) {
+void check_integer_via_fp16(Subject& subject) {
   constexpr int kSteps = 6;
   const Graph& graph = subject.graph;
   bool is_from_input = false;
@@ -66,7 +66,7 @@ Rule integer_via_fp16() {
       .evidence = Evidence::Proved,
       .sources =
           {"https://github.com/apple/coremltools/blob/HEAD/docs-guides/source/typed-execution.md"},
-      .check = check,
+      .check = check_integer_via_fp16,
   };
 }
 

@@ -1,7 +1,9 @@
 #include <algorithm>
 
+#include "analysis/patterns.h"
+#include "passes/widen_integers.h"
 #include "rules/catalogue.h"
-#include "rules/patterns.h"
+#include "rules/repair.h"
 
 namespace aneroid::rules {
 namespace {
@@ -25,7 +27,7 @@ bool is_position(const Graph& graph, const Op& op) {
          });
 }
 
-void check(Subject& subject) {
+void check_narrowed_data(Subject& subject) {
   const Graph& graph = subject.graph;
   Ops ops = subject.ops({"gather", "gather_along_axis", "gather_nd", "squeeze", "topk"},
                         [&](const Op& op) { return has_narrowed_data(graph, op); });
@@ -38,6 +40,22 @@ void check(Subject& subject) {
       .report(ops, fmt::format("{} moves int32 data as 16-bit integers, so values above {} wrap.{}",
                                subject.name(*ops[0]), largest, likewise(ops.size())))
       .severity = is_position(graph, *ops[0]) ? Severity::Note : Severity::Warning;
+}
+
+std::string apply_to_data(const RepairContext& context) {
+  // The casts back to int32 that follow then have nothing to do.
+  return done_to(
+      context.rewrite_named([](Builder& builder, const Graph& graph, const Op& op) -> Replacement {
+        const auto is_cast = [](const Op* user) { return user->type == "cast"; };
+        if (graph.uses.is_returned(op.outputs.at(0)) ||
+            !std::ranges::all_of(graph.uses.users(op.outputs[0]), is_cast)) {
+          return std::nullopt;
+        }
+        std::vector<Given> arguments = arguments_of(builder, op);
+        set_argument(arguments, {"x", widened(builder, graph, operand(builder, op, "x").id())});
+        return builder.results(op.type, arguments);
+      }),
+      "kept integers in int32");
 }
 
 }  // namespace
@@ -56,7 +74,8 @@ Rule narrowed_data() {
       .effect = Effect::WrongResult,
       .evidence = Evidence::Proved,
       .sources = {"https://github.com/apple/coremltools/issues/2222"},
-      .check = check,
+      .check = check_narrowed_data,
+      .repairs = {{.purpose = Repair::Purpose::Change, .apply = apply_to_data}},
   };
 }
 

@@ -1,6 +1,8 @@
 #include <algorithm>
 
+#include "passes/widen_integers.h"
 #include "rules/catalogue.h"
+#include "rules/repair.h"
 
 namespace aneroid::rules {
 namespace {
@@ -13,7 +15,7 @@ std::optional<int64_t> reach(const Graph& graph, ValueId indices) {
   for (int step = 0; step < kLongestChain; ++step) {
     const DType dtype = graph.function[indices].type.dtype;
     const Op* op = graph.uses.producer(indices);
-    if (op == nullptr || !is_one_of(*op, {"cast", "select", "reshape", "expand_dims", "squeeze"})) {
+    if (op == nullptr || !(has_trait(*op, kCasts | kReshapes) || op->type == "select")) {
       break;
     }
     if (op->type == "cast" && is_integer(dtype) && bits_of(dtype) == 16) {
@@ -44,14 +46,14 @@ int64_t rows_of(const Graph& graph, const Op& op) {
   return rows;
 }
 
-void check(Subject& subject) {
+void check_narrowed_indices(Subject& subject) {
   const Graph& graph = subject.graph;
   const auto reach_of = [&](const Op& op) {
     const auto indices = op.input("indices");
     return (indices ? reach(graph, *indices) : std::nullopt).value_or(rows_of(graph, op));
   };
-  const Ops ops = subject.ops({"gather", "gather_along_axis", "gather_nd"},
-                              [&](const Op& op) { return reach_of(op) < rows_of(graph, op); });
+  const Ops ops =
+      subject.ops(kGathers, [&](const Op& op) { return reach_of(op) < rows_of(graph, op); });
   if (!ops.empty()) {
     subject.report(
         ops,
@@ -59,6 +61,16 @@ void check(Subject& subject) {
                     subject.name(*ops[0]), rows_of(graph, *ops[0]), reach_of(*ops[0]),
                     likewise(ops.size())));
   }
+}
+
+std::string apply_to_indices(const RepairContext& context) {
+  return done_to(context.rewrite_named([](Builder& builder, const Graph& graph, const Op& op) {
+    std::vector<Given> arguments = arguments_of(builder, op);
+    set_argument(arguments,
+                 {"indices", widened(builder, graph, operand(builder, op, "indices").id())});
+    return builder.results(op.type, arguments);
+  }),
+                 "kept indices in int32");
 }
 
 }  // namespace
@@ -72,13 +84,14 @@ Rule narrowed_indices() {
           "more rows than those reach, as a vocabulary of 128256 has, the higher indices wrap and "
           "fetch the wrong rows.",
       .remedy = "Look the table up outside Core ML, or remove the pass `common::add_int16_cast`.",
-      .severity = Severity::Warning,
+      .severity = Severity::Error,
       .effect = Effect::WrongResult,
       .evidence = Evidence::Proved,
       .sources = {"https://github.com/pytorch/executorch/pull/7616",
                   "https://github.com/apple/coremltools/blob/HEAD/coremltools/converters/mil/mil/"
                   "passes/defs/quantization.py"},
-      .check = check,
+      .check = check_narrowed_indices,
+      .repairs = {{.purpose = Repair::Purpose::Change, .apply = apply_to_indices}},
   };
 }
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "analysis/patterns.h"
 #include "rules/catalogue.h"
-#include "rules/patterns.h"
 #include "support/text.h"
 
 namespace aneroid::rules {
@@ -19,16 +19,15 @@ bool is_table_of_positions(const Graph& graph, const Op& decoder) {
     return word == "freqs" || word == "rope" || word == "rotary" || word == "cos" || word == "sin";
   });
   return std::ranges::any_of(graph.uses.users(decoder.outputs[0]), [&](const Op* user) {
-    const bool is_sliced = user->type.starts_with("slice_by") && !graph.is_constant(*user, "begin");
+    const bool is_sliced = has_trait(*user, kSlices) && !graph.is_constant(*user, "begin");
     return is_sliced || (is_named && is_one_of(*user, {"gather", "mul", "slice_by_index"}));
   });
 }
 
-void check(Subject& subject) {
+void check_quantized_table(Subject& subject) {
   const Graph& graph = subject.graph;
-  const Ops ops = subject.ops(
-      {"constexpr_blockwise_shift_scale", "constexpr_affine_dequantize", "constexpr_lut_to_dense"},
-      [&](const Op& op) { return is_table_of_positions(graph, op); });
+  const Ops ops =
+      subject.ops(kQuantized, [&](const Op& op) { return is_table_of_positions(graph, op); });
   if (ops.empty()) {
     return;
   }
@@ -55,7 +54,7 @@ Rule quantized_table() {
       .effect = Effect::WrongResult,
       .evidence = Evidence::Proved,
       .sources = {"https://github.com/pytorch/executorch/issues/8445", sources::kStaticLlama},
-      .check = check,
+      .check = check_quantized_table,
   };
 }
 

@@ -1,7 +1,7 @@
 #include <cmath>
 
+#include "analysis/patterns.h"
 #include "rules/catalogue.h"
-#include "rules/patterns.h"
 
 namespace aneroid::rules {
 namespace {
@@ -13,7 +13,7 @@ bool has_default_epsilon(const Graph& graph, const Op& op) {
   return epsilon && std::abs(*epsilon - kDefault) < kDefault / 100;
 }
 
-void check(Subject& subject) {
+void check_reciprocal_epsilon(Subject& subject) {
   const Ops ops = subject.ops({"inverse"},
                               [&](const Op& op) { return has_default_epsilon(subject.graph, op); });
   if (!ops.empty()) {
@@ -37,7 +37,7 @@ Rule reciprocal_epsilon() {
       .effect = Effect::WrongResult,
       .evidence = Evidence::Proved,
       .sources = {"https://github.com/apple/coremltools/pull/2773"},
-      .check = check,
+      .check = check_reciprocal_epsilon,
   };
 }
 

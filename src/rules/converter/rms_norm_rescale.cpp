@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "analysis/patterns.h"
 #include "rules/catalogue.h"
-#include "rules/patterns.h"
 
 namespace aneroid::rules {
 namespace {
@@ -15,7 +15,7 @@ bool divides_by_own_maximum(const Graph& graph, const Op& op) {
          });
 }
 
-void check(Subject& subject) {
+void check_rms_norm_rescale(Subject& subject) {
   const Ops ops = subject.ops(
       {"real_div"}, [&](const Op& op) { return divides_by_own_maximum(subject.graph, op); });
   if (!ops.empty()) {
@@ -40,7 +40,7 @@ Rule rms_norm_rescale() {
       .effect = Effect::WrongResult,
       .evidence = Evidence::Proved,
       .sources = {"https://github.com/apple/coremltools/issues/2821"},
-      .check = check,
+      .check = check_rms_norm_rescale,
   };
 }
 

@@ -1,5 +1,5 @@
+#include "analysis/patterns.h"
 #include "rules/catalogue.h"
-#include "rules/patterns.h"
 
 namespace aneroid::rules {
 namespace {
@@ -9,7 +9,7 @@ bool subtracts_own_band(const Graph& graph, const Op& op) {
   return band != nullptr && band->input("x") == op.input("x");
 }
 
-void check(Subject& subject) {
+void check_triangle_subtraction(Subject& subject) {
   const Ops ops =
       subject.ops({"sub"}, [&](const Op& op) { return subtracts_own_band(subject.graph, op); });
   if (!ops.empty()) {
@@ -36,7 +36,7 @@ Rule triangle_subtraction() {
       .effect = Effect::WrongResult,
       .evidence = Evidence::Proved,
       .sources = {"https://github.com/apple/coremltools/pull/2771"},
-      .check = check,
+      .check = check_triangle_subtraction,
   };
 }
 

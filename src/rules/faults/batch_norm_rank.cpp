@@ -1,4 +1,5 @@
 #include "rules/catalogue.h"
+#include "rules/repair.h"
 
 namespace aneroid::rules {
 namespace {
@@ -7,7 +8,7 @@ bool has_rank_five(const Graph& graph, const Op& op) {
   return graph.result_shape(op).size() == 5;
 }
 
-void check(Subject& subject) {
+void check_batch_norm_rank(Subject& subject) {
   const Ops ops =
       subject.ops({"batch_norm"}, [&](const Op& op) { return has_rank_five(subject.graph, op); });
   if (!ops.empty()) {
@@ -17,6 +18,13 @@ void check(Subject& subject) {
                     subject.name(*ops[0]), to_string(subject.graph.result_shape(*ops[0])),
                     likewise(ops.size())));
   }
+}
+
+Replacement batch_norm_at_rank_four(Builder& builder, const Graph& /*graph*/, const Op& op) {
+  const Var x = operand(builder, op, "x");
+  std::vector<Given> arguments = arguments_of(builder, op);
+  set_argument(arguments, {"x", flatten(x, 2, 3)});
+  return Vars{reshape(builder.op(op.type, arguments), sizes(x))};
 }
 
 }  // namespace
@@ -33,7 +41,8 @@ Rule batch_norm_rank() {
       .effect = Effect::Failure,
       .evidence = Evidence::MeasuredOnce,
       .sources = {"https://github.com/pytorch/executorch/issues/11701"},
-      .check = check,
+      .check = check_batch_norm_rank,
+      .repairs = {{.apply = replacing(batch_norm_at_rank_four, "normalised at rank 4")}},
   };
 }
 

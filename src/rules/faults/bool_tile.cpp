@@ -1,5 +1,6 @@
+#include "analysis/patterns.h"
 #include "rules/catalogue.h"
-#include "rules/patterns.h"
+#include "rules/repair.h"
 
 namespace aneroid::rules {
 namespace {
@@ -8,7 +9,7 @@ bool is_of_booleans(const Graph& graph, const Op& op) {
   return dtype_of(graph, op, "x") == DType::Bool;
 }
 
-void check(Subject& subject) {
+void check_bool_tile(Subject& subject) {
   const Ops ops = subject.eligible_ops(
       {"tile"}, [&](const Op& op) { return is_of_booleans(subject.graph, op); });
   if (!ops.empty()) {
@@ -16,6 +17,13 @@ void check(Subject& subject) {
                                     "Engine's plan for the whole model.{}",
                                     subject.name(*ops[0]), likewise(ops.size())));
   }
+}
+
+Replacement numeric_tile(Builder& builder, const Graph& /*graph*/, const Op& op) {
+  const Var numbers = builder.op("tile", {{"x", cast(operand(builder, op, "x"), DType::F16)},
+                                          {"reps", operand(builder, op, "reps")}});
+  builder.refine(numbers, builder[op.outputs.at(0)].shape());
+  return Vars{cast(numbers, DType::Bool)};
 }
 
 }  // namespace
@@ -32,7 +40,8 @@ Rule bool_tile() {
       .effect = Effect::Failure,
       .evidence = Evidence::MeasuredOnce,
       .sources = {sources::kMobius},
-      .check = check,
+      .check = check_bool_tile,
+      .repairs = {{.apply = replacing(numeric_tile, "tiled booleans as numbers")}},
   };
 }
 

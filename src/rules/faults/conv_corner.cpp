@@ -1,4 +1,5 @@
 #include "rules/catalogue.h"
+#include "rules/repair.h"
 
 namespace aneroid::rules {
 namespace {
@@ -10,7 +11,7 @@ bool has_reported_form(const Graph& graph, const Op& op) {
          graph.integers(op, "pad") == Shape{1, 1, 1, 1};
 }
 
-void check(Subject& subject) {
+void check_conv_corner(Subject& subject) {
   const Ops ops =
       subject.ops({"conv"}, [&](const Op& op) { return has_reported_form(subject.graph, op); });
   if (!ops.empty()) {
@@ -18,6 +19,16 @@ void check(Subject& subject) {
                                     "element of each channel is reported to be wrong.{}",
                                     subject.name(*ops[0]), likewise(ops.size())));
   }
+}
+
+Replacement conv_of_padded(Builder& builder, const Graph& graph, const Op& op) {
+  const Ints amounts = graph.integers(op, "pad");
+  std::vector<Given> arguments = arguments_of(builder, op);
+  set_argument(arguments, {"x", pad(pad(operand(builder, op, "x"), 2, amounts.at(0), amounts.at(1)),
+                                    3, amounts.at(2), amounts.at(3))});
+  set_argument(arguments, {"pad_type", "valid"});
+  set_argument(arguments, {"pad", Ints(4, 0)});
+  return builder.results(op.type, arguments);
 }
 
 }  // namespace
@@ -35,7 +46,8 @@ Rule conv_corner() {
       .effect = Effect::WrongResult,
       .evidence = Evidence::MeasuredOnce,
       .sources = {"https://github.com/apple/coremltools/issues/2515"},
-      .check = check,
+      .check = check_conv_corner,
+      .repairs = {{.apply = replacing(conv_of_padded, "padded before the convolution")}},
   };
 }
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "analysis/patterns.h"
 #include "rules/catalogue.h"
-#include "rules/patterns.h"
 
 namespace aneroid::rules {
 namespace {
@@ -24,7 +24,7 @@ bool pools_flexible_axis(const Graph& graph, const Op& op) {
   });
 }
 
-void check(Subject& subject) {
+void check_flexible_pooling(Subject& subject) {
   const Ops ops = subject.ops({"reduce_sum"},
                               [&](const Op& op) { return pools_flexible_axis(subject.graph, op); });
   if (!ops.empty() && subject.target.units != ComputeUnits::CpuOnly &&
@@ -50,7 +50,7 @@ Rule flexible_pooling() {
       .effect = Effect::Failure,
       .evidence = Evidence::MeasuredOnce,
       .sources = {"https://github.com/apple/coremltools/issues/2825"},
-      .check = check,
+      .check = check_flexible_pooling,
   };
 }
 

@@ -1,5 +1,5 @@
+#include "analysis/patterns.h"
 #include "rules/catalogue.h"
-#include "rules/patterns.h"
 
 namespace aneroid::rules {
 namespace {
@@ -23,7 +23,7 @@ bool takes_transposed_softmax(const Graph& graph, const Op& matmul) {
          producer_of(graph, matmul, "y", "softmax") != nullptr;
 }
 
-void check(Subject& subject) {
+void check_gpu_attention(Subject& subject) {
   if (!subject.target.allows_gpu() || !subject.target.reaches(26)) {
     return;
   }
@@ -69,7 +69,7 @@ Rule gpu_attention() {
       .evidence = Evidence::MeasuredOnce,
       .sources = {"https://github.com/apple/coremltools/issues/2650",
                   "https://github.com/ultralytics/ultralytics/pull/25860"},
-      .check = check,
+      .check = check_gpu_attention,
   };
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "rules/catalogue.h"
+#include "rules/repair.h"
 
 namespace aneroid::rules {
 namespace {
@@ -22,7 +23,7 @@ bool pads_outer_axes(const Graph& graph, const Op& op) {
          std::any_of(pad.begin(), pad.end() - 4, [](int64_t n) { return n != 0; });
 }
 
-void check(Subject& subject) {
+void check_pad_mode(Subject& subject) {
   const Ops ops =
       subject.ops({"pad"}, [&](const Op& op) { return pads_outer_axes(subject.graph, op); });
   if (!ops.empty()) {
@@ -31,6 +32,17 @@ void check(Subject& subject) {
                                     subject.name(*ops[0]), subject.graph.text(*ops[0], "mode"),
                                     likewise(ops.size())));
   }
+}
+
+Replacement padded_axis_by_axis(Builder& builder, const Graph& graph, const Op& op) {
+  const Ints amounts = graph.integers(op, "pad");
+  Var x = operand(builder, op, "x");
+  require(!amounts.empty(), "the amounts of padding are not constant");
+  for (size_t i = 0; i + 1 < amounts.size(); i += 2) {
+    x = pad_with_copies(x, x.rank() - static_cast<int>((amounts.size() - i) / 2), amounts[i],
+                        amounts[i + 1], graph.text(op, "mode"));
+  }
+  return Vars{x};
 }
 
 }  // namespace
@@ -48,7 +60,8 @@ Rule pad_mode() {
       .evidence = Evidence::MeasuredByTwoOrMore,
       .sources = {"https://github.com/pytorch/executorch/issues/11708",
                   "https://github.com/apple/coremltools/pull/2697"},
-      .check = check,
+      .check = check_pad_mode,
+      .repairs = {{.apply = replacing(padded_axis_by_axis, "padded outer axes by concatenation")}},
   };
 }
 

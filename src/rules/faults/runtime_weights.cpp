@@ -8,7 +8,7 @@ bool has_batch_and_computed_weights(const Graph& graph, const Op& op) {
   return !graph.is_constant(op, "weight") && !shape.empty() && shape[0] > 1;
 }
 
-void check(Subject& subject) {
+void check_runtime_weights(Subject& subject) {
   const Ops ops = subject.eligible_ops(
       {"conv"}, [&](const Op& op) { return has_batch_and_computed_weights(subject.graph, op); });
   if (!ops.empty()) {
@@ -34,7 +34,7 @@ Rule runtime_weights() {
       .effect = Effect::Failure,
       .evidence = Evidence::MeasuredOnce,
       .sources = {sources::kAneGuide},
-      .check = check,
+      .check = check_runtime_weights,
   };
 }
 

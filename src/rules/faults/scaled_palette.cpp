@@ -1,16 +1,16 @@
+#include "analysis/patterns.h"
 #include "rules/catalogue.h"
-#include "rules/patterns.h"
 
 namespace aneroid::rules {
 namespace {
 
 bool scales_decoded_palette(const Graph& graph, const Op& op) {
-  return producer_of(graph, op, "data", "constexpr_lut_to_dense") != nullptr &&
+  return producer_of(graph, op, "data", decoder_for(Compression::Palette)) != nullptr &&
          is_float(*dtype_of(graph, op, "data"));
 }
 
-void check(Subject& subject) {
-  const Ops ops = subject.ops({"constexpr_blockwise_shift_scale"}, [&](const Op& op) {
+void check_scaled_palette(Subject& subject) {
+  const Ops ops = subject.ops({decoder_for(Compression::Blockwise)}, [&](const Op& op) {
     return scales_decoded_palette(subject.graph, op);
   });
   if (!ops.empty() && subject.target.allows_ane()) {
@@ -38,7 +38,7 @@ Rule scaled_palette() {
       .sources = {"https://github.com/apple/coremltools/pull/2688",
                   "https://github.com/apple/coremltools/blob/HEAD/coremltools/converters/mil/mil/"
                   "passes/defs/optimize_quantization.py"},
-      .check = check,
+      .check = check_scaled_palette,
   };
 }
 

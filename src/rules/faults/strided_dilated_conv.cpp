@@ -1,4 +1,5 @@
 #include "rules/catalogue.h"
+#include "rules/repair.h"
 
 namespace aneroid::rules {
 namespace {
@@ -15,7 +16,7 @@ bool is_strided_and_dilated(const Graph& graph, const Op& op) {
   return false;
 }
 
-void check(Subject& subject) {
+void check_strided_dilated_conv(Subject& subject) {
   const Ops ops = subject.ops(
       {"conv"}, [&](const Op& op) { return is_strided_and_dilated(subject.graph, op); });
   if (!ops.empty()) {
@@ -26,6 +27,20 @@ void check(Subject& subject) {
             subject.name(*ops[0]), to_string(subject.graph.integers(*ops[0], "strides")),
             to_string(subject.graph.integers(*ops[0], "dilations")), likewise(ops.size())));
   }
+}
+
+Replacement conv_then_stride(Builder& builder, const Graph& graph, const Op& op) {
+  if (graph.text(op, "pad_type").starts_with("same")) {
+    return std::nullopt;  // That padding depends on the stride.
+  }
+  const Ints strides = graph.integers(op, "strides");
+  std::vector<Given> arguments = arguments_of(builder, op);
+  set_argument(arguments, {"strides", Ints(strides.size(), 1)});
+  Var y = builder.op(op.type, arguments);
+  for (int64_t axis = 0; axis < std::ssize(strides); ++axis) {
+    y = slice(y, axis + 2, 0, INT64_MAX, strides[axis]);
+  }
+  return Vars{y};
 }
 
 }  // namespace
@@ -45,7 +60,9 @@ Rule strided_dilated_conv() {
       .effect = Effect::Failure,
       .evidence = Evidence::MeasuredOnce,
       .sources = {"https://github.com/pytorch/executorch/issues/11688"},
-      .check = check,
+      .check = check_strided_dilated_conv,
+      .repairs = {{.apply = replacing(conv_then_stride,
+                                      "took the stride after the dilated convolution")}},
   };
 }
 

@@ -1,8 +1,11 @@
 #include <algorithm>
 #include <map>
 
+#include <cmath>
+#include "analysis/patterns.h"
+#include "passes/passes.h"
 #include "rules/catalogue.h"
-#include "rules/patterns.h"
+#include "rules/repair.h"
 #include "support/error.h"
 
 namespace aneroid::rules {
@@ -37,21 +40,26 @@ class Masks {
  public:
   explicit Masks(const Graph& graph) : graph_(graph) {}
 
-  bool reach(ValueId id, int steps = 6) {
-    id = before_moves(graph_, id);
+  bool reach(ValueId id, int steps = kLongestMaskChain) {
+    // A mask that has become a condition is no longer added to anything.
     const auto [entry, is_new] = known_.try_emplace({id, steps}, false);
-    if (is_new) {
+    if (is_new && is_float(graph_.function[id].type.dtype)) {
       entry->second = has_infinity(graph_, id) || (steps > 0 && reach_operands(id, steps - 1));
     }
     return entry->second;
+  }
+
+  /// Whether `id` lies on the way of a mask that `reach` has found.
+  bool has_reached(ValueId id) const {
+    return std::any_of(known_.lower_bound({id, 0}), known_.upper_bound({id, kLongestMaskChain}),
+                       [](const auto& entry) { return entry.second; });
   }
 
  private:
   bool reach_operands(ValueId id, int steps) {
     const Op* op = graph_.uses.producer(id);
     bool found = false;
-    if (op != nullptr && is_one_of(*op, {"add", "mul", "select", "slice_by_index", "slice_by_size",
-                                         "gather", "fill", "fill_like", "band_part"})) {
+    if (op != nullptr && carries_mask(*op)) {
       for_each_operand(*op, [&](ValueId operand) { found = found || reach(operand, steps); });
     }
     return found;
@@ -61,18 +69,34 @@ class Masks {
   std::map<std::pair<ValueId, int>, bool> known_;
 };
 
-void check(Subject& subject) {
+void check_infinite_mask(Subject& subject) {
   Masks masks(subject.graph);
   const Ops ops =
       subject.eligible_ops({"softmax", "scaled_dot_product_attention"}, [&](const Op& op) {
-        const auto masked = op.input(op.type == "softmax" ? "x" : "attn_mask");
+        const auto masked = op.input(masked_parameter(op));
         return masked && masks.reach(*masked);
       });
-  if (!ops.empty()) {
+  if (ops.empty()) {
+    return;
+  }
+  const Ops products = subject.ops({"mul"}, [&](const Op& op) {
+    return (scalar_of(subject.graph, op, "x") == -INFINITY ||
+            scalar_of(subject.graph, op, "y") == -INFINITY) &&
+           masks.has_reached(op.outputs[0]);
+  });
+  if (products.empty()) {
     subject.report(ops, fmt::format("{} is masked with minus infinity, or a value that overflows "
                                     "to it, which the Neural Engine mishandles.{}",
                                     subject.name(*ops[0]), likewise(ops.size())));
+    return;
   }
+  Finding& finding = subject.report(
+      ops,
+      fmt::format("{} multiplies a mask by minus infinity. That is NaN wherever the mask is 0, "
+                  "and so is all that {} gives.{}",
+                  subject.name(*products[0]), subject.name(*ops[0]), likewise(ops.size())));
+  finding.severity = Severity::Error;
+  finding.evidence = Evidence::Proved;
 }
 
 }  // namespace
@@ -91,7 +115,12 @@ Rule infinite_mask() {
       .effect = Effect::WrongResult,
       .evidence = Evidence::AppleDocumented,
       .sources = {sources::kAppleRules},
-      .check = check,
+      .check = check_infinite_mask,
+      .repairs = {{.grade = RepairGrade::Rounding,
+                   .apply =
+                       [](const RepairContext& context) {
+                         return done_to(soften_masks(context.edit()), "made masks finite");
+                       }}},
   };
 }
 

@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/patterns.h"
 #include "rules/catalogue.h"
-#include "rules/patterns.h"
+#include "rules/repair.h"
+#include "support/small_floats.h"
 
 namespace aneroid::rules {
 namespace {
@@ -13,7 +15,7 @@ bool is_shifted(const Graph& graph, const Op& op) {
   return shift && graph.uses.producer(before_moves(graph, *shift), "reduce_max") != nullptr;
 }
 
-void check(Subject& subject) {
+void check_logsumexp_overflow(Subject& subject) {
   constexpr double kLargestHalf = 65504;
   const Graph& graph = subject.graph;
   const Ops ops = subject.eligible_ops({"reduce_log_sum_exp"}, [&](const Op& op) {
@@ -32,6 +34,20 @@ void check(Subject& subject) {
                              likewise(ops.size())));
 }
 
+std::string apply_to_log_sum_exp(const RepairContext& context) {
+  return done_to(
+      context.rewrite_named([&](Builder& builder, const Graph& graph, const Op& op) -> Replacement {
+        const Var x = operand(builder, op, "x");
+        Ints axes = graph.integers(op, "axes");
+        axes = axes.empty() ? iota(0, x.rank()) : axes;
+        const Var kept = safe_log_sum_exp(x, axes);
+        return Vars{graph.integer(op, "keep_dims", 0) != 0
+                        ? kept
+                        : builder.op("squeeze", {{"x", kept}, {"axes", axes}})};
+      }),
+      "subtracted the maximum before summing exponentials");
+}
+
 }  // namespace
 
 Rule logsumexp_overflow() {
@@ -46,7 +62,8 @@ Rule logsumexp_overflow() {
       .effect = Effect::WrongResult,
       .evidence = Evidence::MeasuredOnce,
       .sources = {"https://github.com/apple/coremltools/issues/2690"},
-      .check = check,
+      .check = check_logsumexp_overflow,
+      .repairs = {{.grade = RepairGrade::Rounding, .apply = apply_to_log_sum_exp}},
   };
 }
 

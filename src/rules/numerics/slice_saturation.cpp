@@ -1,5 +1,5 @@
+#include "analysis/patterns.h"
 #include "rules/catalogue.h"
-#include "rules/patterns.h"
 
 namespace aneroid::rules {
 namespace {
@@ -13,10 +13,9 @@ bool starts_within_row(const Graph& graph, const Op& op) {
          (masked.empty() || masked.back() == 0);
 }
 
-void check(Subject& subject) {
-  const Ops ops = subject.eligible_ops({"slice_by_index", "slice_by_size"}, [&](const Op& op) {
-    return starts_within_row(subject.graph, op);
-  });
+void check_slice_saturation(Subject& subject) {
+  const Ops ops = subject.eligible_ops(
+      kSlices, [&](const Op& op) { return starts_within_row(subject.graph, op); });
   if (!ops.empty() && subject.target.chip->generation < kFirstExact) {
     subject.report(ops, fmt::format("{} slices the last axis from an offset, which is reported to "
                                     "turn values above 4094 into infinity on the M1 and M2.{}",
@@ -39,7 +38,7 @@ Rule slice_saturation() {
       .effect = Effect::WrongResult,
       .evidence = Evidence::MeasuredByTwoOrMore,
       .sources = {sources::kAneForge, sources::kAneGuide},
-      .check = check,
+      .check = check_slice_saturation,
   };
 }
 

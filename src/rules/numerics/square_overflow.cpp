@@ -1,18 +1,14 @@
-#include "rules/numerics/square_overflow.h"
 
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/patterns.h"
+#include "passes/passes.h"
 #include "rules/catalogue.h"
-#include "rules/patterns.h"
+#include "rules/repair.h"
 
-namespace aneroid {
+namespace aneroid::rules {
 namespace {
-
-bool is_square(const Graph& graph, const Op& op) {
-  return op.type == "square" || (op.type == "mul" && op.input("x") == op.input("y")) ||
-         (op.type == "pow" && scalar_of(graph, op, "y") == 2.0);
-}
 
 /// Whether the values were divided, or scaled by less than 1, which is how overflow is avoided.
 bool is_scaled_down(const Graph& graph, const Op& square) {
@@ -21,10 +17,15 @@ bool is_scaled_down(const Graph& graph, const Op& square) {
          (product != nullptr && std::abs(scalar_of(graph, *product, "y").value_or(1)) < 1);
 }
 
-void check(Subject& subject) {
+void check_square_overflow(Subject& subject) {
+  const Graph& graph = subject.graph;
   Ops ops;
-  std::ranges::transform(find_half_square_sums(subject.graph), std::back_inserter(ops),
-                         &SquareSum::square);
+  for (const Op* sum : subject.ops(kReduces)) {
+    const Op* square = summed_square(graph, *sum);
+    if (square != nullptr && is_half(graph, *square) && !is_scaled_down(graph, *square)) {
+      ops.push_back(square);
+    }
+  }
   if (!ops.empty()) {
     subject.report(
         ops, fmt::format("{} squares in fp16 before a sum, which overflows for values above 256.{}",
@@ -32,22 +33,17 @@ void check(Subject& subject) {
   }
 }
 
-}  // namespace
-
-std::vector<SquareSum> find_half_square_sums(const Graph& graph) {
-  std::vector<SquareSum> sums;
-  for_each_op(graph.function.body, [&](const Op& op) {
-    const auto x = is_one_of(op, {"reduce_mean", "reduce_sum"}) ? op.input("x") : std::nullopt;
-    const Op* square = x ? graph.uses.producer(*x) : nullptr;
-    if (square != nullptr && is_half(graph, *square) && is_square(graph, *square) &&
-        !is_scaled_down(graph, *square)) {
-      sums.push_back({square, &op});
-    }
-  });
-  return sums;
+std::string apply_rescale_squares(const RepairContext& context) {
+  const auto is_wanted = [&](const Op& square, const Op&) {
+    return std::ranges::binary_search(context.finding.ops, square.index);
+  };
+  return done_to(rescale_squares(context.edit(), is_wanted),
+                 "scaled values down before squaring them");
 }
 
-Rule rules::square_overflow() {
+}  // namespace
+
+Rule square_overflow() {
   return {
       .id = "square-overflow",
       .title = "Squares are summed in fp16",
@@ -62,8 +58,9 @@ Rule rules::square_overflow() {
       .effect = Effect::WrongResult,
       .evidence = Evidence::Proved,
       .sources = {"https://github.com/pytorch/executorch/pull/19523", sources::kCoreMlLlm},
-      .check = check,
+      .check = check_square_overflow,
+      .repairs = {{.grade = RepairGrade::Rounding, .apply = apply_rescale_squares}},
   };
 }
 
-}  // namespace aneroid
+}  // namespace aneroid::rules

@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "analysis/patterns.h"
 #include "rules/catalogue.h"
-#include "rules/patterns.h"
 
 namespace aneroid::rules {
 namespace {
@@ -17,14 +17,15 @@ bool has_large_factor(int64_t step) {
 
 bool is_awkward(const Graph& graph, const Op& op) {
   const std::vector<int64_t> strides = graph.integers(op, "strides");
-  const bool is_palettized = producer_of(graph, op, "weight", "constexpr_lut_to_dense") != nullptr;
+  const bool is_palettized =
+      producer_of(graph, op, "weight", decoder_for(Compression::Palette)) != nullptr;
   return std::ranges::any_of(
              strides,
              [&](int64_t step) { return has_large_factor(step) || (is_palettized && step > 2); }) ||
          std::ranges::any_of(graph.integers(op, "dilations"), has_large_factor);
 }
 
-void check(Subject& subject) {
+void check_awkward_stride(Subject& subject) {
   const Ops ops =
       subject.eligible_ops({"conv"}, [&](const Op& op) { return is_awkward(subject.graph, op); });
   if (!ops.empty() && subject.forecast.ms_on(Unit::Ane) > 0) {
@@ -51,7 +52,7 @@ Rule awkward_stride() {
       .effect = Effect::Slow,
       .evidence = Evidence::AppleDocumented,
       .sources = {sources::kAppleRules},
-      .check = check,
+      .check = check_awkward_stride,
   };
 }
 

@@ -1,15 +1,38 @@
-#include "rules/placement/block_scales.h"
 
 #include <algorithm>
+#include <set>
 
-#include "ane/weights.h"
+#include "analysis/layers.h"
+#include "rewrite/compressed.h"
+#include "rewrite/quantization.h"
+#include "rewrite/stored_weight.h"
 #include "rules/catalogue.h"
 #include "rules/placement/detour.h"
+#include "rules/repair.h"
 
-namespace aneroid {
+namespace aneroid::rules {
 namespace {
 
-void check(Subject& subject) {
+/// A layer whose scales or palettes vary along the axis that it sums over.
+struct BlockScaledLayer {
+  const Op* op = nullptr;
+  /// The result of a `constexpr_*`.
+  ValueId weight{};
+  int64_t block = 0;
+};
+
+std::vector<BlockScaledLayer> find_block_scaled_layers(const Graph& graph) {
+  std::vector<BlockScaledLayer> layers;
+  for_each_op(graph.function.body, [&](const Op& op) {
+    const std::optional<ValueId> weight = weight_of(graph, op);
+    if (const int64_t block = weight_format(graph, op).block; weight && block > 0) {
+      layers.push_back({&op, *weight, block});
+    }
+  });
+  return layers;
+}
+
+void check_block_scales(Subject& subject) {
   const std::vector<BlockScaledLayer> layers = find_block_scaled_layers(subject.graph);
   if (layers.empty() || !subject.target.allows_ane()) {
     return;
@@ -23,20 +46,65 @@ void check(Subject& subject) {
   report_detour(subject, ops, detour_of(subject, ops), cause).severity = Severity::Warning;
 }
 
-}  // namespace
-
-std::vector<BlockScaledLayer> find_block_scaled_layers(const Graph& graph) {
-  std::vector<BlockScaledLayer> layers;
-  for_each_op(graph.function.body, [&](const Op& op) {
-    const std::optional<ValueId> weight = weight_of(graph, op);
-    if (const int64_t block = weight_format(graph, op).block; weight && block > 0) {
-      layers.push_back({&op, *weight, block});
+int replace_block_weights(
+    const RepairContext& context,
+    const std::function<std::optional<Var>(Builder&, const StoredWeight&)>& replace) {
+  Function& function = context.edit();
+  const Graph graph(function);
+  std::set<ValueId> weights;
+  for (const BlockScaledLayer& layer : find_block_scaled_layers(graph)) {
+    if (layer.op->type == "linear" || layer.op->type == "conv" ||
+        graph.integer(*layer.op, "transpose_y", 0) != 0) {
+      weights.insert(layer.weight);
     }
+  }
+  return rewrite(function, [&](Builder& builder, const Op& op) -> Replacement {
+    const auto weight = op.outputs.size() == 1 && weights.contains(op.outputs[0])
+                            ? StoredWeight::find(function, graph.uses, op.outputs[0])
+                            : std::nullopt;
+    if (!weight || weight->type().rank() < 2) {
+      return std::nullopt;
+    }
+    const std::optional<Var> value = replace(builder, *weight);
+    return value ? Replacement(Vars{*value}) : std::nullopt;
   });
-  return layers;
 }
 
-Rule rules::block_scales() {
+std::string apply_requantizing(const RepairContext& context) {
+  const int count =
+      replace_block_weights(context, [&](Builder& builder, const StoredWeight& weight) {
+        const QuantizedWeight quantized =
+            quantize_evenly(weight.decoded(), context.weight_dtype, 0);
+        return scaled_weight(builder, quantized.codes, quantized.scales.as(weight.type().dtype),
+                             std::nullopt);
+      });
+  return done_to(count, fmt::format("requantised weights to {} with one scale per channel",
+                                    name_of(context.weight_dtype)));
+}
+
+/// The most that decoding may add to a file. Whoever chose 4 bits for more than this meant it.
+constexpr double kMostGrowth = 4e6;
+
+bool is_small(const Model& model, const Finding& finding) {
+  const Graph graph(function_at(model, finding.site));
+  double bytes = 0;
+  for (const BlockScaledLayer& layer : find_block_scaled_layers(graph)) {
+    bytes += graph.bytes(layer.weight);
+  }
+  return bytes <= kMostGrowth;
+}
+
+std::string apply_decoding(const RepairContext& context) {
+  return done_to(replace_block_weights(context,
+                                       [](Builder& builder, const StoredWeight& weight) {
+                                         return builder.constant(weight.decoded());
+                                       }),
+                 "stored small grouped weights decoded");
+}
+
+}  // namespace
+
+Rule block_scales() {
   return {
       .id = "block-scales",
       .title = "Weights are scaled in blocks",
@@ -55,8 +123,13 @@ Rule rules::block_scales() {
                   "https://github.com/apple/coremltools/blob/HEAD/docs-guides/source/"
                   "opt-quantization-perf.md",
                   "https://github.com/cadamcat/llms-on-apple-neural-engine"},
-      .check = check,
+      .check = check_block_scales,
+      .repairs = {{.stage = Repair::Stage::Weights, .apply = apply_decoding, .suits = is_small},
+                  {.grade = RepairGrade::Lossy,
+                   .purpose = Repair::Purpose::Change,
+                   .stage = Repair::Stage::Weights,
+                   .apply = apply_requantizing}},
   };
 }
 
-}  // namespace aneroid
+}  // namespace aneroid::rules

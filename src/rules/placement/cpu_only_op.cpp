@@ -30,7 +30,7 @@ std::string_view rewrite_for(std::string_view type) {
   return {};
 }
 
-void check(Subject& subject) {
+void check_cpu_only_op(Subject& subject) {
   std::map<std::string_view, Ops> by_type;
   for (const Obstacle obstacle : {Obstacle::OpType, Obstacle::Form}) {
     for (const Op* op : subject.blocked_by(obstacle)) {
@@ -62,7 +62,8 @@ Rule cpu_only_op() {
       .evidence = Evidence::MeasuredByTwoOrMore,
       .sources = {sources::kDispatchStudy, sources::kAneGuide,
                   "https://github.com/apple/coremltools/issues/1780"},
-      .check = check,
+      .check = check_cpu_only_op,
+      .repairs = {hoisting()},
   };
 }
 

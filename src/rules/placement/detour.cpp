@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "passes/passes.h"
+#include "rules/repair.h"
 #include "support/text.h"
 
 namespace aneroid {
@@ -126,6 +128,23 @@ Finding* report_if_costly(Subject& subject, const Ops& ops) {
 
 bool is_real_cost(const Subject& subject, double ms) {
   return ms >= std::max(kRealMs, kRealShare * subject.forecast.ms);
+}
+
+Repair hoisting() {
+  return {.purpose = Repair::Purpose::Speed,
+          .stage = Repair::Stage::Order,
+          .apply =
+              [](const RepairContext& context) {
+                return rules::done_to(passes::hoist_cpu_work(context.edit(), context.target),
+                                      "moved CPU-only work to the start of the program");
+              },
+          .suits =
+              [](const Model& model, const Finding& finding) {
+                // Judged for the oldest chip, which leaves the most to the CPU.
+                return finding.severity != Severity::Note &&
+                       passes::has_work_to_hoist(function_at(model, finding.site),
+                                                 {.chip = all_chips().data(), .os = 15});
+              }};
 }
 
 }  // namespace aneroid

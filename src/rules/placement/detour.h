@@ -41,4 +41,7 @@ Finding* report_if_costly(Subject& subject, const Ops& ops);
 /// Whether `ms` is enough of a call to warn of.
 bool is_real_cost(const Subject& subject, double ms);
 
+/// The repair of ops that keep a program on the CPU for a while: it moves them to the start.
+Repair hoisting();
+
 }  // namespace aneroid

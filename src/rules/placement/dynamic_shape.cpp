@@ -4,7 +4,7 @@
 namespace aneroid::rules {
 namespace {
 
-void check(Subject& subject) {
+void check_dynamic_shape(Subject& subject) {
   report_if_costly(subject, blocked_on_their_own(subject, Obstacle::DynamicShape));
 }
 
@@ -24,7 +24,7 @@ Rule dynamic_shape() {
       .evidence = Evidence::AppleDocumented,
       .sources = {"https://github.com/apple/coremltools/blob/HEAD/docs-guides/source/faqs.md",
                   "https://github.com/onnxsim/onnxsim/pull/1400"},
-      .check = check,
+      .check = check_dynamic_shape,
   };
 }
 

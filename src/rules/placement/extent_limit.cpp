@@ -1,35 +1,27 @@
-#include "rules/placement/extent_limit.h"
 
 #include <algorithm>
+#include <map>
 
-#include "ane/weights.h"
+#include "analysis/layers.h"
+#include "ane/target.h"
+#include "passes/boundary.h"
+#include "passes/split_layer.h"
 #include "rules/catalogue.h"
 #include "rules/placement/detour.h"
+#include "rules/repair.h"
 
-namespace aneroid {
+namespace aneroid::rules {
 namespace {
 
-void check(Subject& subject) {
-  const Ops ops = subject.blocked_by(Obstacle::Extent);
-  if (ops.empty()) {
-    return;
-  }
-  const Detour detour = detour_of(subject, ops);
-  const Op& op = *detour.costliest;
-  const std::vector<WideLayer> layers = find_wide_layers(subject.graph, *subject.target.chip);
-  const auto layer = std::ranges::find(layers, &op, &WideLayer::op);
-  const std::string cause =
-      layer != layers.end()
-          ? fmt::format(
-                "{} has {} outputs; the Neural Engine takes at most {}, so it runs on the CPU.",
-                subject.name(op), layer->outputs, layer->limit)
-          : fmt::format("{} runs on the CPU: {}.", subject.name(op),
-                        subject.forecast_of(op).support.reason);
-  // Whatever the cost: a whole graph is reported to have failed to compile over one such axis.
-  report_detour(subject, ops, detour, cause).severity = Severity::Warning;
-}
-
-}  // namespace
+/// A `linear`, an ungrouped `conv` or a `matmul` by a constant matrix, with too many outputs.
+struct WideLayer {
+  const Op* op = nullptr;
+  ValueId weight{};
+  /// The axis of the result that runs over the outputs.
+  int axis = 0;
+  int64_t outputs = 0;
+  int64_t limit = 0;
+};
 
 std::vector<WideLayer> find_wide_layers(const Graph& graph, const Chip& chip) {
   std::vector<WideLayer> layers;
@@ -52,7 +44,133 @@ std::vector<WideLayer> find_wide_layers(const Graph& graph, const Chip& chip) {
   return layers;
 }
 
-Rule rules::extent_limit() {
+void check_extent_limit(Subject& subject) {
+  const Ops ops = subject.blocked_by(Obstacle::Extent);
+  if (ops.empty()) {
+    return;
+  }
+  const Detour detour = detour_of(subject, ops);
+  const Op& op = *detour.costliest;
+  const std::vector<WideLayer> layers = find_wide_layers(subject.graph, *subject.target.chip);
+  const auto layer = std::ranges::find(layers, &op, &WideLayer::op);
+  const std::string cause =
+      layer != layers.end()
+          ? fmt::format(
+                "{} has {} outputs; the Neural Engine takes at most {}, so it runs on the CPU.",
+                subject.name(op), layer->outputs, layer->limit)
+          : fmt::format("{} runs on the CPU: {}.", subject.name(op),
+                        subject.forecast_of(op).support.reason);
+  // Whatever the cost: a whole graph is reported to have failed to compile over one such axis.
+  report_detour(subject, ops, detour, cause).severity = Severity::Warning;
+}
+
+/// Within every chip's limit.
+constexpr int64_t kWidestPiece = 16384;
+
+/// Splits the layers, and then whatever follows them element by element, so that the join comes as
+/// late as it can.
+class Splitting {
+ public:
+  Splitting(const Function& function, const Chip& chip)
+      : graph_(function), layers_(find_wide_layers(graph_, chip)) {}
+
+  int layers_split() const { return layers_split_; }
+  bool is_split(ValueId id) const { return pieces_.contains(id); }
+
+  Replacement replace(Builder& builder, const Op& op) {
+    Pieces pieces;
+    if (const auto layer = std::ranges::find(layers_, &op, &WideLayer::op);
+        layer != layers_.end()) {
+      pieces = {ids_of(split_outputs(builder, graph_, op,
+                                     (layer->outputs + kWidestPiece - 1) / kWidestPiece)),
+                layer->axis - builder[op.outputs[0]].rank()};
+      layers_split_ += pieces.values.size() > 1 ? 1 : 0;
+    } else if (op.input("x") && is_split(*op.input("x")) && op.outputs.size() == 1) {
+      pieces = followed(builder, op, pieces_.at(*op.input("x")));
+    }
+    if (pieces.values.size() < 2) {
+      return std::nullopt;
+    }
+    pieces_[op.outputs[0]] = pieces;
+    Vars values;
+    std::ranges::transform(pieces.values, std::back_inserter(values),
+                           [&](ValueId id) { return builder[id]; });
+    return Vars{concat(values, pieces.axis)};
+  }
+
+ private:
+  struct Pieces {
+    std::vector<ValueId> values;
+    /// Counted from the end.
+    int axis = -1;
+  };
+
+  Pieces followed(Builder& builder, const Op& op, const Pieces& input) const {
+    const Type result = builder[op.outputs[0]].type();
+    const bool keeps_rows =
+        has_trait(op, kReshapes) && input.axis == -1 && result.is_static() &&
+        Graph::from_end(result.shape, 1) == Graph::from_end(graph_.shape(op, "x"), 1);
+    const bool is_elementwise =
+        is_one_of(op, {"cast", "identity", "add", "sub", "mul", "real_div", "tanh", "sigmoid",
+                       "relu", "gelu", "silu", "clip", "exp"});
+    if (!keeps_rows && !(is_elementwise && result.shape == builder[*op.input("x")].shape())) {
+      return {};
+    }
+    Pieces output{.axis = input.axis};
+    int64_t begin = 0;
+    for (const ValueId id : input.values) {
+      const int64_t width = size(builder[id], input.axis).known();
+      std::vector<Given> arguments = arguments_of(builder, op);
+      set_argument(arguments, {"x", builder[id]});
+      if (op.input("y") && Graph::from_end(graph_.shape(op, "y"), -input.axis) > 1) {
+        set_argument(arguments, {"y", narrow(operand(builder, op, "y"), input.axis, begin, width)});
+      }
+      output.values.push_back(
+          (keeps_rows ? reshape(builder[id],
+                                joined(part(dims(result.shape), 0, result.rank() - 1), {width}))
+                      : builder.op(op.type, arguments))
+              .id());
+      begin += width;
+    }
+    return output;
+  }
+
+  Graph graph_;
+  std::vector<WideLayer> layers_;
+  std::map<ValueId, Pieces> pieces_;
+  int layers_split_ = 0;
+};
+
+template <bool kMustLeave>
+std::string apply_split_wide_outputs(const RepairContext& context) {
+  Function& function = context.edit();
+  Splitting splitting(function, *context.target.chip);
+  rewrite(function, [&](Builder& builder, const Op& op) { return splitting.replace(builder, op); });
+  bool is_joined_by_host = false;
+  for (const ValueId output : std::vector(function.body.outputs)) {
+    is_joined_by_host |=
+        splitting.is_split(output) && Boundary(context.model, context.site()).unjoin_output(output);
+  }
+  if (kMustLeave && !is_joined_by_host) {
+    return "";
+  }
+  return done_to(splitting.layers_split(), is_joined_by_host
+                                               ? "split wide layers into pieces that the host joins"
+                                               : "split wide layers into pieces");
+}
+
+bool names_a_layer(const Model& model, const Finding& finding) {
+  bool names_layer = false;
+  for_each_op(function_at(model, finding.site).body, [&](const Op& op) {
+    names_layer =
+        names_layer || (has_trait(op, kLayer) && std::ranges::binary_search(finding.ops, op.index));
+  });
+  return names_layer;
+}
+
+}  // namespace
+
+Rule extent_limit() {
   return {
       .id = "extent-limit",
       .title = "An axis is longer than the Neural Engine takes",
@@ -70,8 +188,20 @@ Rule rules::extent_limit() {
       .evidence = Evidence::MeasuredByTwoOrMore,
       .sources = {"https://github.com/pytorch/executorch/issues/8445", sources::kDispatchStudy,
                   sources::kMobius, "https://github.com/ncdrone/rustane/issues/13"},
-      .check = check,
+      .check = check_extent_limit,
+      .repairs =
+          {// With no long axis left, the graph is also safe from the reported failure to compile.
+           {.stage = Repair::Stage::Boundary,
+            .apply = apply_split_wide_outputs<true>,
+            .moves_boundary = true,
+            .suits = names_a_layer},
+           // Here the pieces are joined inside, on the CPU.
+           {.purpose = Repair::Purpose::Speed,
+            .stage = Repair::Stage::Boundary,
+            .apply = apply_split_wide_outputs<false>,
+            .moves_boundary = true,
+            .suits = names_a_layer}},
   };
 }
 
-}  // namespace aneroid
+}  // namespace aneroid::rules

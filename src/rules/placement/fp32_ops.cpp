@@ -4,7 +4,7 @@
 namespace aneroid::rules {
 namespace {
 
-void check(Subject& subject) {
+void check_fp32_ops(Subject& subject) {
   report_if_costly(subject, subject.blocked_by(Obstacle::WideFloats));
 }
 
@@ -25,7 +25,8 @@ Rule fp32_ops() {
       .sources =
           {"https://github.com/apple/coremltools/blob/HEAD/docs-guides/source/typed-execution.md",
            sources::kAppleRules},
-      .check = check,
+      .check = check_fp32_ops,
+      .repairs = {hoisting()},
   };
 }
 

@@ -4,7 +4,7 @@
 namespace aneroid::rules {
 namespace {
 
-void check(Subject& subject) {
+void check_int32_ops(Subject& subject) {
   report_if_costly(subject, blocked_on_their_own(subject, Obstacle::Integers));
 }
 
@@ -23,7 +23,8 @@ Rule int32_ops() {
       .effect = Effect::Slow,
       .evidence = Evidence::MeasuredByTwoOrMore,
       .sources = {sources::kDispatchStudy, sources::kAneGuide},
-      .check = check,
+      .check = check_int32_ops,
+      .repairs = {hoisting()},
   };
 }
 

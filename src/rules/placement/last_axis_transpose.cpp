@@ -9,7 +9,7 @@ bool moves_last_axis(const Graph& graph, const Op& op) {
   return !order.empty() && order.back() != -1 && order.back() != std::ssize(order) - 1;
 }
 
-void check(Subject& subject) {
+void check_last_axis_transpose(Subject& subject) {
   const Ops ops = subject.eligible_ops({"transpose"}, [&](const Op& op) {
     return subject.forecast_of(op).unit == Unit::Ane && moves_last_axis(subject.graph, op);
   });
@@ -45,7 +45,7 @@ Rule last_axis_transpose() {
       .effect = Effect::Slow,
       .evidence = Evidence::AppleDocumented,
       .sources = {sources::kAppleRules, "https://github.com/apple/ml-ane-transformers"},
-      .check = check,
+      .check = check_last_axis_transpose,
   };
 }
 

@@ -4,7 +4,7 @@
 namespace aneroid::rules {
 namespace {
 
-void check(Subject& subject) {
+void check_runtime_gather(Subject& subject) {
   report_if_costly(subject, subject.blocked_by(Obstacle::RuntimeIndices));
 }
 
@@ -22,7 +22,8 @@ Rule runtime_gather() {
       .effect = Effect::Slow,
       .evidence = Evidence::MeasuredByTwoOrMore,
       .sources = {sources::kDispatchStudy},
-      .check = check,
+      .check = check_runtime_gather,
+      .repairs = {hoisting()},
   };
 }
 

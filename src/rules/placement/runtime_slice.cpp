@@ -1,10 +1,12 @@
+#include "passes/passes.h"
 #include "rules/catalogue.h"
 #include "rules/placement/detour.h"
+#include "rules/repair.h"
 
 namespace aneroid::rules {
 namespace {
 
-void check(Subject& subject) {
+void check_runtime_slice(Subject& subject) {
   const Ops ops = subject.blocked_by(Obstacle::RuntimeSlice);
   if (ops.empty()) {
     return;
@@ -17,6 +19,20 @@ void check(Subject& subject) {
   if (detour.interruptions > 0) {
     finding.severity = Severity::Warning;
   }
+}
+
+Repair sizing() {
+  return {.purpose = Repair::Purpose::Speed,
+          .stage = Repair::Stage::Speed,
+          .apply =
+              [](const RepairContext& context) {
+                return done_to(size_slices(context.edit()),
+                               "gave slices at run-time positions their fixed sizes");
+              },
+          .suits =
+              [](const Model& model, const Finding& finding) {
+                return has_slice_to_size(function_at(model, finding.site));
+              }};
 }
 
 }  // namespace
@@ -36,7 +52,8 @@ Rule runtime_slice() {
       .evidence = Evidence::MeasuredByTwoOrMore,
       .sources = {"https://github.com/pytorch/executorch/issues/8445", sources::kDispatchStudy,
                   "https://github.com/smpanaro/more-ane-transformers"},
-      .check = check,
+      .check = check_runtime_slice,
+      .repairs = {sizing(), hoisting()},
   };
 }
 

@@ -1,4 +1,4 @@
-#include "ane/weights.h"
+#include "analysis/layers.h"
 #include "rules/catalogue.h"
 #include "rules/placement/detour.h"
 #include "support/text.h"
@@ -8,16 +8,15 @@ namespace {
 
 constexpr int64_t kEnoughChannels = 8;
 
-void check(Subject& subject) {
+void check_slow_palette(Subject& subject) {
   const LatencyModel model(*subject.target.chip);
   double ms = 0;
-  const Ops ops =
-      subject.eligible_ops({"linear", "conv", "matmul", "conv_transpose"}, [&](const Op& op) {
-        const int64_t group = weight_format(subject.graph, op).palette_group;
-        const bool is_slow = group > 0 && group < kEnoughChannels;
-        ms += is_slow ? model.palette_penalty_ms(subject.graph, op) : 0;
-        return is_slow;
-      });
+  const Ops ops = subject.eligible_ops(kLayer, [&](const Op& op) {
+    const int64_t group = weight_format(subject.graph, op).palette_group;
+    const bool is_slow = group > 0 && group < kEnoughChannels;
+    ms += is_slow ? model.palette_penalty_ms(subject.graph, op) : 0;
+    return is_slow;
+  });
   if (ops.empty()) {
     return;
   }
@@ -50,7 +49,7 @@ Rule slow_palette() {
       .evidence = Evidence::AppleDocumented,
       .sources = {"https://github.com/apple/coremltools/blob/HEAD/docs-guides/source/opt-opt1_3.md",
                   "https://github.com/cadamcat/llms-on-apple-neural-engine"},
-      .check = check,
+      .check = check_slow_palette,
   };
 }
 

@@ -4,7 +4,7 @@
 namespace aneroid::rules {
 namespace {
 
-void check(Subject& subject) {
+void check_slow_topk(Subject& subject) {
   double ms = 0;
   const Ops ops = subject.eligible_ops({"topk"}, [&](const Op& op) {
     const OpForecast& entry = subject.forecast_of(op);
@@ -35,7 +35,7 @@ Rule slow_topk() {
       .effect = Effect::Slow,
       .evidence = Evidence::MeasuredOnce,
       .sources = {sources::kDispatchStudy, "https://github.com/roboflow/rf-detr/pull/1495"},
-      .check = check,
+      .check = check_slow_topk,
   };
 }
 

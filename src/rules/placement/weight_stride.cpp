@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "ane/weights.h"
+#include "analysis/layers.h"
 #include "rules/catalogue.h"
 
 namespace aneroid::rules {
@@ -21,7 +21,7 @@ bool fills_whole_mebibytes(const Graph& graph, const Op& op) {
          std::abs(bytes - std::round(bytes / kMebibyte) * kMebibyte) <= kNear;
 }
 
-void check(Subject& subject) {
+void check_weight_stride(Subject& subject) {
   const Ops ops = subject.eligible_ops({"linear", "conv", "matmul"}, [&](const Op& op) {
     return fills_whole_mebibytes(subject.graph, op);
   });
@@ -48,7 +48,7 @@ Rule weight_stride() {
       .effect = Effect::Slow,
       .evidence = Evidence::Anecdote,
       .sources = {"https://github.com/kasper0406/stablehlo-coreml/pull/110"},
-      .check = check,
+      .check = check_weight_stride,
   };
 }
 

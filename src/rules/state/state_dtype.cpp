@@ -3,7 +3,7 @@
 namespace aneroid::rules {
 namespace {
 
-void check(Subject& subject) {
+void check_state_dtype(Subject& subject) {
   std::vector<ValueId> states = subject.function.inputs;
   std::erase_if(states, [&](ValueId id) {
     const Type& type = subject.function[id].type;
@@ -31,7 +31,7 @@ Rule state_dtype() {
       .evidence = Evidence::AppleDocumented,
       .sources = {"https://github.com/apple/coremltools/blob/HEAD/coremltools/converters/mil/"
                   "backend/mil/load.py"},
-      .check = check,
+      .check = check_state_dtype,
   };
 }
 

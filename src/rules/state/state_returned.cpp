@@ -5,7 +5,7 @@
 namespace aneroid::rules {
 namespace {
 
-void check(Subject& subject) {
+void check_state_returned(Subject& subject) {
   const Ops ops = subject.ops({"write_state"}, [&](const Op& op) {
     const auto data = op.input("data");
     return data && std::ranges::count(subject.function.body.outputs, *data) > 0;
@@ -33,7 +33,7 @@ Rule state_returned() {
       .effect = Effect::Failure,
       .evidence = Evidence::MeasuredOnce,
       .sources = {"https://github.com/apple/coremltools/pull/2713"},
-      .check = check,
+      .check = check_state_returned,
   };
 }
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "analysis/patterns.h"
 #include "rules/catalogue.h"
-#include "rules/patterns.h"
 
 namespace aneroid::rules {
 namespace {
@@ -23,7 +23,7 @@ Ops writers(const Subject& subject, std::string_view type) {
 }
 
 /// How long the update is on the axis where it is longest without filling the state.
-int64_t rows_of(const Graph& graph, const Op& op) {
+int64_t updated_rows(const Graph& graph, const Op& op) {
   const Shape& state = graph.shape(op, "x");
   const Shape& update = graph.shape(op, "update");
   int64_t rows = 1;
@@ -34,7 +34,7 @@ int64_t rows_of(const Graph& graph, const Op& op) {
   return rows;
 }
 
-void check(Subject& subject) {
+void check_state_update(Subject& subject) {
   const Graph& graph = subject.graph;
   const auto report = [&](const Ops& ops, const std::string& what) -> Finding& {
     return subject.report(
@@ -47,7 +47,7 @@ void check(Subject& subject) {
   if (updates.empty()) {
     return;
   }
-  const int64_t rows = rows_of(graph, *updates[0]);
+  const int64_t rows = updated_rows(graph, *updates[0]);
   const bool is_multifunction = program_at(subject.model, subject.site).functions.size() > 1;
   if (rows > 1 && is_multifunction && subject.target.chip->is_phone()) {
     Finding& finding =
@@ -87,7 +87,7 @@ Rule state_update() {
       .sources = {sources::kAppleRules, "https://github.com/apple/coremltools/issues/2553",
                   "https://github.com/Anemll/Anemll/issues/27",
                   "https://github.com/FluidInference/mobius/pull/77", sources::kCoreMlLlm},
-      .check = check,
+      .check = check_state_update,
   };
 }
 

@@ -4,7 +4,7 @@
 namespace aneroid::rules {
 namespace {
 
-void check(Subject& subject) {
+void check_bad_arguments(Subject& subject) {
   report_problems(subject, Problem::Kind::BadArguments);
 }
 
@@ -25,7 +25,7 @@ Rule bad_arguments() {
       .effect = Effect::Failure,
       .evidence = Evidence::Proved,
       .sources = {sources::kMilOps},
-      .check = check,
+      .check = check_bad_arguments,
   };
 }
 

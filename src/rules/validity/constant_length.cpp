@@ -4,7 +4,7 @@
 namespace aneroid::rules {
 namespace {
 
-void check(Subject& subject) {
+void check_constant_length(Subject& subject) {
   Ops ops;
   for_each_op(subject.function.body, [&](const Op& op) {
     if (has_damaged_constant(subject.function, op)) {
@@ -34,7 +34,7 @@ Rule constant_length() {
       .effect = Effect::Failure,
       .evidence = Evidence::Proved,
       .sources = {"https://github.com/apple/coremltools/blob/HEAD/mlmodel/format/MIL.proto"},
-      .check = check,
+      .check = check_constant_length,
   };
 }
 

@@ -4,7 +4,7 @@
 namespace aneroid::rules {
 namespace {
 
-void check(Subject& subject) {
+void check_op_too_new(Subject& subject) {
   report_problems(subject, Problem::Kind::TooNew);
 }
 
@@ -22,7 +22,7 @@ Rule op_too_new() {
       .effect = Effect::Failure,
       .evidence = Evidence::Proved,
       .sources = {sources::kMilOps},
-      .check = check,
+      .check = check_op_too_new,
   };
 }
 

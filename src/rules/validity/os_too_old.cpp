@@ -3,7 +3,7 @@
 namespace aneroid::rules {
 namespace {
 
-void check(Subject& subject) {
+void check_os_too_old(Subject& subject) {
   const Target& target = subject.target;
   const int needed = static_cast<int>(subject.function.opset());
   if (!target.or_later && needed > target.os && subject.function.opset() != Opset::Future) {
@@ -25,7 +25,7 @@ Rule os_too_old() {
       .effect = Effect::Failure,
       .evidence = Evidence::AppleDocumented,
       .sources = {"https://github.com/apple/coremltools/blob/HEAD/coremltools/__init__.py"},
-      .check = check,
+      .check = check_os_too_old,
   };
 }
 

@@ -1,17 +1,16 @@
 #include <algorithm>
 
+#include "ir/core_ml_facts.h"
 #include "rules/catalogue.h"
 
 namespace aneroid::rules {
 namespace {
 
-constexpr int kHighestRank = 5;
-
-void check(Subject& subject) {
+void check_rank_limit(Subject& subject) {
   Ops ops;
   std::vector<ValueId> values;
   const auto is_too_high = [&](ValueId id) {
-    return subject.function[id].type.rank() > kHighestRank;
+    return subject.function[id].type.rank() > kMaxCoreMlRank;
   };
   std::ranges::copy_if(subject.function.inputs, std::back_inserter(values), is_too_high);
   for (const OpForecast& entry : subject.forecast.ops) {
@@ -25,7 +24,7 @@ void check(Subject& subject) {
     const Value& first = subject.function[values[0]];
     subject.report(ops, fmt::format("`{}` is {}, of rank {}; Core ML takes at most {}.{}",
                                     first.name, to_string(first.type), first.type.rank(),
-                                    kHighestRank, likewise(values.size(), "tensor")));
+                                    kMaxCoreMlRank, likewise(values.size(), "tensor")));
   }
 }
 
@@ -45,7 +44,7 @@ Rule rank_limit() {
       .sources = {"https://github.com/apple/coremltools/blob/HEAD/coremltools/converters/mil/mil/"
                   "program.py",
                   "https://github.com/pytorch/executorch/issues/11694"},
-      .check = check,
+      .check = check_rank_limit,
   };
 }
 

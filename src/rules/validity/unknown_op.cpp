@@ -4,7 +4,7 @@
 namespace aneroid::rules {
 namespace {
 
-void check(Subject& subject) {
+void check_unknown_op(Subject& subject) {
   report_problems(subject, Problem::Kind::UnknownOp);
 }
 
@@ -23,7 +23,7 @@ Rule unknown_op() {
       .effect = Effect::Failure,
       .evidence = Evidence::Proved,
       .sources = {sources::kMilOps},
-      .check = check,
+      .check = check_unknown_op,
   };
 }
 

@@ -4,7 +4,7 @@
 namespace aneroid::rules {
 namespace {
 
-void check(Subject& subject) {
+void check_wrong_type(Subject& subject) {
   report_problems(subject, Problem::Kind::WrongType);
 }
 
@@ -25,7 +25,7 @@ Rule wrong_type() {
       .effect = Effect::Failure,
       .evidence = Evidence::Proved,
       .sources = {sources::kMilOps},
-      .check = check,
+      .check = check_wrong_type,
   };
 }
 

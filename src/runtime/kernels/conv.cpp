@@ -109,14 +109,14 @@ std::vector<Segment> segments_of(const ConvShape& shape) {
 }
 
 /// A position of a transposed convolution's input, and the tap by which it reaches some element.
-struct Source {
+struct Taps {
   int64_t position;
   int64_t tap;
 };
 
 /// For each element of the output along one axis, what reaches it.
-std::vector<std::vector<Source>> sources_along(const Axis& axis) {
-  std::vector<std::vector<Source>> sources(axis.output);
+std::vector<std::vector<Taps>> sources_along(const Axis& axis) {
+  std::vector<std::vector<Taps>> sources(axis.output);
   for (int64_t position = 0; position < axis.input; ++position) {
     for (int64_t tap = 0; tap < axis.kernel; ++tap) {
       if (const int64_t at = axis.element(position, tap); at >= 0 && at < axis.output) {
@@ -233,11 +233,11 @@ void Convolution::run_transposed(ThreadPool& pool, const ConvShape& shape, const
   const auto gather = [&](int64_t at, float* out) {
     const int64_t line = at / width.output;
     const int64_t plane = line / height.output;
-    for (const Source& z : sources[0][plane % depth.output]) {
-      for (const Source& row : sources[1][line % height.output]) {
+    for (const Taps& z : sources[0][plane % depth.output]) {
+      for (const Taps& row : sources[1][line % height.output]) {
         const int64_t from =
             (plane / depth.output * depth.input + z.position) * height.input + row.position;
-        for (const Source& column : sources[2][at % width.output]) {
+        for (const Taps& column : sources[2][at % width.output]) {
           add_tap(shape, shares.data() + (from * width.input + column.position) * pitch,
                   (z.tap * height.kernel + row.tap) * width.kernel + column.tap, out);
         }

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "ops/checks.h"
+#include "ops/traits.h"
 #include "ops/view.h"
 #include "runtime/kernels/winograd.h"
 #include "runtime/storage.h"
@@ -115,20 +116,20 @@ std::optional<HeldWeights> WeightCache::compressed(ValueId id) {
     return std::nullopt;
   }
   const OpCall call = constants_.call_of(*expression);
-  if (expression->type == "constexpr_affine_dequantize") {
+  const Compression compression = compression_of(expression);
+  if (compression == Compression::Affine) {
     return affine(call);
   }
-  if (expression->type == "constexpr_lut_to_dense") {
+  if (compression == Compression::Palette) {
     return palettized(call);
   }
-  if (expression->type != "constexpr_blockwise_shift_scale") {
+  if (compression != Compression::Blockwise) {
     return std::nullopt;
   }
   const Op* inner = constants_.expression(*expression->input("data"));
-  const std::optional<HeldWeights> held =
-      inner != nullptr && inner->type == "constexpr_lut_to_dense"
-          ? palettized(constants_.call_of(*inner))
-          : integers_of(call.tensor("data"));
+  const std::optional<HeldWeights> held = compression_of(inner) == Compression::Palette
+                                              ? palettized(constants_.call_of(*inner))
+                                              : integers_of(call.tensor("data"));
   return held ? scaled(*held, call.shape("scale"), call.tensor("scale"),
                        call.has("offset") ? &call.tensor("offset") : nullptr)
               : held;

@@ -7,7 +7,7 @@
 namespace aneroid::twins {
 namespace {
 
-kernels::Axes axes_of(const OpCall& call) {
+kernels::Axes window_axes(const OpCall& call) {
   const std::vector<ops::Window> windows = ops::windows_of(call);
   kernels::Axes axes;
   std::ranges::transform(windows, axes.end() - windows.size(), [](const ops::Window& w) {
@@ -40,9 +40,9 @@ Twin conv(const Site& site) {
   if (!are_single(call, {"x", "weight", "bias"})) {
     return {};
   }
-  const kernels::ConvShape shape{site.shape()[0], call.shape("x")[1],
-                                 site.shape()[1], call.integer("groups", 1),
-                                 axes_of(call),   call.op.type == "conv_transpose"};
+  const kernels::ConvShape shape{site.shape()[0],   call.shape("x")[1],
+                                 site.shape()[1],   call.integer("groups", 1),
+                                 window_axes(call), call.op.type == "conv_transpose"};
   if (shape.groups == 1 && !shape.is_transposed && std::ranges::all_of(shape.axes, is_pointwise)) {
     return on_images(site, row_product(site, "weight"));
   }
@@ -61,7 +61,7 @@ Twin pool(const Site& site) {
   using enum kernels::Blend;
   const kernels::Blend mean =
       site.call.flag("exclude_padding_from_average") ? kMean : kMeanWithPadding;
-  const kernels::Window window{site.shape()[0], site.shape()[1], axes_of(site.call),
+  const kernels::Window window{site.shape()[0], site.shape()[1], window_axes(site.call),
                                site.call.op.type == "max_pool" ? kLargest : mean};
   return on_images(site, [window](const Inputs& inputs, const Tensor& x, Output& y) {
     kernels::slide(inputs.pool, window, floats(x), y.stages(), y.data());

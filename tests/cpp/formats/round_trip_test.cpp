@@ -4,6 +4,7 @@
 
 #include "ane/sketch.h"
 #include "formats/coreml/package.h"
+#include "formats/coreml/wire.h"
 #include "formats/executorch/pte.h"
 #include "formats/npz.h"
 #include "formats/read.h"
@@ -50,6 +51,24 @@ TEST(RoundTrip, KeepsConstantsOfEveryDtype) {
       function[function.body.ops[0].outputs[0]] = {"c", literal->type, literal};
       EXPECT_EQ(first_difference(model, through_package(model)), "") << to_string(literal->type);
     }
+  }
+}
+
+TEST(RoundTrip, WritesADefaultInTheKindOfItsArray) {
+  // The fields are Core ML's intDefaultValue, floatDefaultValue and doubleDefaultValue.
+  for (const auto& [dtype, field] :
+       {std::pair{DType::I32, 41}, {DType::F16, 51}, {DType::F32, 51}, {DType::F64, 61}}) {
+    Model model = sketch("fp16[2] x", "fp16[2] y = relu(x = x);");
+    model.programs[0].functions[0].signature.inputs = {{.name = "x", .dtype = dtype, .shape = {2}}};
+    model.programs[0].functions[0].signature.inputs[0].default_value = 3;
+    const Feature read = through_package(model).programs[0].functions[0].signature.inputs[0];
+    EXPECT_EQ(read.default_value, 3);
+    int last = 0;
+    for (coreml::Fields array(coreml::bytes_field(coreml::bytes_field(read.encoded, 3), 5));
+         array.next();) {
+      last = array.number();
+    }
+    EXPECT_EQ(last, field);
   }
 }
 

@@ -69,7 +69,7 @@ inline constexpr Example kExamples[] = {
     {"mul x=fp32[2] y=fp32[2]", "fp32[2](1,4)"},
     {"real_div x=fp32[2] y=fp32[2](4,0)", "fp32[2](0.25,inf)"},
     {"floor_div x=[7,-7] y=2", "[3,-4]"},
-    {"mod x=[7,-7] y=3", "[1,2]"},
+    {"mod x=[7,-7] y=3", "[1,-1]"},
     {"pow x=fp32[2](-2,3) y=3.0", "fp32[2](-8,27)"},
     {"maximum x=fp32[3](1,nan,1) y=fp32[3](2,2,nan)", "fp32[3](2,nan,nan)"},
     {"minimum x=fp32[3](1,nan,1) y=fp32[3](2,2,nan)", "fp32[3](1,nan,nan)"},

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "ane/sketch.h"
+#include "ops/defaults.h"
 #include "ops/examples.h"
 
 namespace aneroid {
@@ -33,6 +34,28 @@ TEST(Verifier, TellsTheKindsApart) {
   EXPECT_THAT(problems("fp16[2, 3] y = levitate(x = x);"), ElementsAre(UnknownOp));
   EXPECT_THAT(problems("fp16[2, 3] y = fill_like(ref_tensor = x, value: 1.0);", "ios15"),
               ElementsAre(TooNew));
+}
+
+TEST(Verifier, KnowsWhichParametersMustBeConstant) {
+  EXPECT_THAT(problems("fp16[2, 2] y = linear(x = x, weight = x);"), ElementsAre(BadArguments));
+  EXPECT_THAT(problems(R"(fp16[2, 3] w = transpose(x = fp16[3, 2](?), perm: [1, 0]);
+                          fp16[2, 2] y = linear(x = x, weight = w);)"),
+              IsEmpty());
+}
+
+TEST(Defaults, AreThoseOfTheOpset) {
+  const auto left_out = [](std::string_view opset) {
+    const Model model =
+        sketch("fp16[2, 3] x", "int32[2] y = reduce_argmax(x = x, axis: 1);", "y", opset);
+    const Function& function = model.programs[0].function();
+    std::vector<std::string_view> names;
+    for (const auto& [name, value] : left_out_defaults(function, function.body.ops.back())) {
+      names.push_back(name);
+    }
+    return names;
+  };
+  EXPECT_THAT(left_out("ios16"), ElementsAre("keep_dims"));
+  EXPECT_THAT(left_out("ios17"), ElementsAre("keep_dims", "output_dtype"));
 }
 
 TEST(Verifier, DoesNotJudgeAnOpsetFromTheFuture) {

@@ -96,6 +96,26 @@ TEST(FlexibleShapes, SparesAFewEnumeratedShapes) {
       finds("flexible-shapes", flexible("relu(x = x)", std::vector<Shape>(129, {1, 8})), "129"));
 }
 
+TEST(FlexibleShapes, RefusesListsThatCannotBePaired) {
+  Model model = flexible("relu(x = x)", {{1, 8}, {3, 8}});
+  std::vector<Feature>& inputs = model.programs[0].functions[0].signature.inputs;
+  inputs.push_back({.name = "other", .enumerated = {{1}, {2}}});
+  EXPECT_TRUE(spares("flexible-shapes", model));
+  inputs.back().enumerated.push_back({3});
+  EXPECT_TRUE(finds("flexible-shapes", model, "by position"));
+}
+
+TEST(SlowCompile, NamesAStridedConvolutionOverALongSignal) {
+  const auto conv = [](int length) {
+    return sketch(
+        fmt::format("fp16[1, 2, {}] x", length),
+        fmt::format("fp16[1, 2, {}] y = conv(x = x, weight = fp16[2, 2, 6](?), strides: [6]);",
+                    length / 6));
+  };
+  EXPECT_TRUE(finds("slow-compile", conv(18000), "18000 samples"));
+  EXPECT_TRUE(spares("slow-compile", conv(6000)));
+}
+
 TEST(WeightsSize, CountsAllProgramsOnTheFirstGeneration) {
   Model model = with_weights(30000);
   model.programs.resize(3, Program(model.programs[0]));

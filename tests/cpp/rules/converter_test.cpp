@@ -149,5 +149,23 @@ TEST(NarrowedData, IsANoteForAPosition) {
   EXPECT_EQ(severity("wide"), Severity::Warning);
 }
 
+TEST(NegativeMod, SparesPositiveOperands) {
+  EXPECT_TRUE(
+      finds("negative-mod", sketch("int32[1] x", "int32[1] y = mod(x: -3, y = x);"), "sign"));
+  EXPECT_TRUE(spares("negative-mod", sketch("int32[1] x", "int32[1] y = mod(x: 3, y = x);")));
+}
+
+TEST(DroppedAntialias, SparesAnEnlargement) {
+  const auto resized = [](int size) {
+    return sketch("fp16[1, 1, 8, 8] x",
+                  fmt::format("fp16[1, 1, {0}, {0}] bilinear2d_aa = resize_bilinear(x = x, "
+                              "target_size_height: {0}, target_size_width: {0});",
+                              size),
+                  "bilinear2d_aa");
+  };
+  EXPECT_TRUE(finds("dropped-antialias", resized(2), "without the filter"));
+  EXPECT_TRUE(spares("dropped-antialias", resized(16)));
+}
+
 }  // namespace
 }  // namespace aneroid

@@ -37,9 +37,9 @@ TEST(Diagnose, GroupsByCauseAndPutsTheWorstFirst) {
 
 TEST(Diagnose, SilencesRulesAndSuggestsForASlip) {
   const Model model = troubled();
-  EXPECT_THAT(ids(diagnose(model, {.silenced = {"wrong-type", "extent-limit"}})),
+  EXPECT_THAT(ids(diagnose(model, {}, {"wrong-type", "extent-limit"})),
               ElementsAre("softplus-overflow"));
-  EXPECT_THAT([&] { diagnose(model, {.silenced = {"extent-limt"}}); },
+  EXPECT_THAT([&] { diagnose(model, {}, {"extent-limt"}); },
               ThrowsMessage<Error>(HasSubstr("extent-limit")));
 }
 

@@ -38,7 +38,7 @@ TEST(GpuAttention, NeedsTheGpu) {
       fp32[{0}, 4, 49, 49] y = softmax(x = b);)",
                                                                            batch));
   };
-  const DiagnoseOptions all{.units = ComputeUnits::All};
+  const TargetOptions all{.units = ComputeUnits::All};
   EXPECT_TRUE(finds("gpu-attention", attention(864), "wrong on the GPU", all));
   EXPECT_TRUE(spares("gpu-attention", attention(768), all));
   EXPECT_TRUE(spares("gpu-attention", attention(864)));
@@ -130,6 +130,35 @@ TEST(FlexiblePooling, NeedsARange) {
   input.ranges = {{1, 1}, {1, 382}, {8, 8}};
   EXPECT_TRUE(finds("flexible-pooling", model, "crash"));
   EXPECT_TRUE(spares("flexible-pooling", model, {.units = kCpuOnly}));
+}
+
+Model deconv(std::string_view dtype, int stride, int crop) {
+  return sketch(fmt::format("{}[1, 2, 4] x", dtype),
+                fmt::format("{0}[1, 2, {1}] y = conv_transpose(x = x, weight = {0}[2, 2, 3](?), "
+                            "strides: [{2}], pad_type: 'custom', pad: [1, {3}]);",
+                            dtype, 3 * stride + 2 - crop, stride, crop));
+}
+
+TEST(DeconvStride, SparesFp16AndSmallerStrides) {
+  EXPECT_TRUE(finds("deconv-stride", deconv("fp32", 16, 1), "[16]"));
+  EXPECT_TRUE(spares("deconv-stride", deconv("fp32", 8, 1)));
+  EXPECT_TRUE(spares("deconv-stride", deconv("fp16", 16, 1)));
+}
+
+TEST(DeconvCrop, SparesAnEvenCrop) {
+  EXPECT_TRUE(finds("deconv-crop", deconv("fp16", 2, 0), "[1, 0]"));
+  EXPECT_TRUE(spares("deconv-crop", deconv("fp16", 2, 1)));
+}
+
+TEST(ComputedRange, SparesARangeFromZero) {
+  const auto joined = [](std::string_view start) {
+    return sketch("int32 a, int32 b", fmt::format(R"(
+      int32[?] r = range_1d({}, end = b, step: 1);
+      int32[?] y = concat(values = (r, r), axis: 0);)",
+                                                  start));
+  };
+  EXPECT_TRUE(finds("computed-range", joined("start = a"), "roll"));
+  EXPECT_TRUE(spares("computed-range", joined("start: 0")));
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ testing::AssertionResult judge(std::string_view rule, const Model& model,
 }  // namespace
 
 std::vector<Finding> findings(std::string_view rule, const Model& model,
-                              const DiagnoseOptions& options) {
+                              const TargetOptions& options) {
   std::vector<Finding> found = diagnose(model, options).findings;
   const Rule* wanted = &rule_named(rule);
   std::erase_if(found, [&](const Finding& finding) { return finding.rule != wanted; });
@@ -35,13 +35,13 @@ std::vector<Finding> findings(std::string_view rule, const Model& model,
 }
 
 testing::AssertionResult finds(std::string_view rule, const Model& model, std::string_view words,
-                               const DiagnoseOptions& options) {
+                               const TargetOptions& options) {
   const std::vector<Finding> found = findings(rule, model, options);
   return judge(rule, model, found, found.size() == 1 && contains(found[0].message, words));
 }
 
 testing::AssertionResult spares(std::string_view rule, const Model& model,
-                                const DiagnoseOptions& options) {
+                                const TargetOptions& options) {
   const std::vector<Finding> found = findings(rule, model, options);
   return judge(rule, model, found, found.empty());
 }

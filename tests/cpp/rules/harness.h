@@ -9,21 +9,21 @@ namespace aneroid {
 
 /// The findings of one rule, which must exist.
 std::vector<Finding> findings(std::string_view rule, const Model& model,
-                              const DiagnoseOptions& options = {});
+                              const TargetOptions& options = {});
 
 /// Whether `rule` has one finding, whose message contains `words`, in an otherwise valid program.
 testing::AssertionResult finds(std::string_view rule, const Model& model, std::string_view words,
-                               const DiagnoseOptions& options = {});
+                               const TargetOptions& options = {});
 
 /// Whether `rule` has no finding in a valid program.
 testing::AssertionResult spares(std::string_view rule, const Model& model,
-                                const DiagnoseOptions& options = {});
+                                const TargetOptions& options = {});
 
 /// Adds a method that calls the model's first program with tensors of these types.
 Model hosted(Model model, const std::vector<Type>& inputs, const std::vector<Type>& outputs,
              const std::string& method = "forward");
 
-inline DiagnoseOptions on(std::string_view chip) {
+inline TargetOptions on(std::string_view chip) {
   return {.chip = &chip_named(chip)};
 }
 

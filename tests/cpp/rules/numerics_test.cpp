@@ -35,6 +35,17 @@ TEST(LogOfSoftmax, NeedsFp16) {
   EXPECT_TRUE(spares("log-of-softmax", log("fp32")));
 }
 
+TEST(StreamOverflow, NeedsARunThatComesNearTheLimit) {
+  const Model model = sketch("fp16[2, 2] x", "fp16[2, 2] y = matmul(x = x, y = x);");
+  const auto count = [&](double peak) {
+    return std::ranges::count(diagnose(model, {}, {}, {{"main", {{"y", peak}}}}).findings,
+                              &rule_named("stream-overflow"), &Finding::rule);
+  };
+  EXPECT_EQ(count(9000), 1);
+  EXPECT_EQ(count(8000), 0);
+  EXPECT_TRUE(spares("stream-overflow", model));
+}
+
 TEST(SquareOverflow, KnowsEachSpellingOfASquare) {
   const auto mean = [](std::string_view square) {
     return sketch("fp16[8] x", fmt::format(R"(
@@ -68,6 +79,34 @@ TEST(SliceSaturation, SparesChipsKnownToBeExact) {
       sketch("fp16[2, 8] x", "fp16[2, 4] y = slice_by_size(x = x, begin: [0, 4], size: [2, 4]);");
   EXPECT_TRUE(finds("slice-saturation", model, "4094", on("m2")));
   EXPECT_TRUE(spares("slice-saturation", model, on("m4")));
+}
+
+TEST(InfiniteMask, IsFollowedThroughAJoinButNotIntoACondition) {
+  EXPECT_TRUE(finds("infinite-mask", sketch("fp16[2] x", R"(
+    fp16[3] scores = concat(values = (x, fp16[1]([-inf])), axis: 0);
+    fp16[3] y = softmax(x = scores, axis: 0);)"),
+                    "minus infinity"));
+  EXPECT_TRUE(spares("infinite-mask", sketch("fp16[2] x, bool[2] keep", R"(
+    fp16[2] marks = select(cond = keep, a: 0.0, b: -inf);
+    bool[2] hidden = cast(x = marks, dtype: 'bool');
+    fp16[2] scores = select(cond = hidden, a: -10000.0, b = x);
+    fp16[2] y = softmax(x = scores, axis: 0);)")));
+}
+
+TEST(NanTest, SparesFp32AndOtherComparisons) {
+  EXPECT_TRUE(
+      finds("nan-test", sketch("fp16[4] x", "bool[4] y = not_equal(x = x, y = x);"), "NaN"));
+  EXPECT_TRUE(spares("nan-test", sketch("fp32[4] x", "bool[4] y = not_equal(x = x, y = x);")));
+  EXPECT_TRUE(spares("nan-test", sketch("fp16[4] x", "bool[4] y = not_equal(x = x, y: 1.0);")));
+}
+
+TEST(Int32Overflow, SparesSmallFactorsAndRemainders) {
+  EXPECT_TRUE(
+      finds("int32-overflow", sketch("int32[4] x", "int32[4] y = mul(x = x, y: 50257);"), "42730"));
+  EXPECT_TRUE(spares("int32-overflow", sketch("int32[4] x", "int32[4] y = mul(x = x, y: 64);")));
+  EXPECT_TRUE(spares("int32-overflow", sketch("int32[4] x", R"(
+    int32[4] rest = mod(x = x, y: 1021);
+    int32[4] y = mul(x = rest, y: 50257);)")));
 }
 
 }  // namespace

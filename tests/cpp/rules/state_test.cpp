@@ -1,11 +1,7 @@
 #include "rules/harness.h"
-#include "rules/state/stacked_cache.h"
 
 namespace aneroid {
 namespace {
-
-using testing::ElementsAre;
-using testing::Field;
 
 Model accumulator(int width, std::string_view output = "y", std::string_view dtype = "fp16") {
   return sketch(fmt::format("{1}[2, {0}] x, state<{1}[2, {0}]> total", width, dtype),
@@ -82,16 +78,26 @@ TEST(StackedCache, FindsEachWayToTakeALayer) {
   for (const std::string_view layers : {kSlices, kSplit}) {
     const Model model = stacked(layers);
     EXPECT_TRUE(finds("stacked-cache", model, "2 layers"));
-    const Graph graph(model.programs[0].function());
-    const StackedCache cache = find_stacked_caches(graph).at(0);
-    EXPECT_FALSE(cache.has_other_uses);
-    EXPECT_THAT(cache.layers, ElementsAre(Field(&StackedCache::Layer::index, 0),
-                                          Field(&StackedCache::Layer::index, 1)));
+    EXPECT_TRUE(finds("stacked-cache", model, "`cache`"));
   }
 }
 
 TEST(StackedCache, SparesFramesThatNothingAttendsTo) {
   EXPECT_TRUE(spares("stacked-cache", stacked(kSlices, "relu")));
+}
+
+TEST(ConstantState, SparesAComputedValue) {
+  EXPECT_TRUE(finds("constant-state", sketch("state<fp16[1, 32]> total", R"(
+    fp16[1, 32] y = read_state(input = total);
+    write_state(input = total, data = fp16[1, 32](?));)"),
+                    "`total`"));
+  EXPECT_TRUE(spares("constant-state", accumulator(32)));
+}
+
+TEST(NeedsSdk, ConcernsExecuTorchAlone) {
+  const Type type{DType::F16, {2, 32}};
+  EXPECT_TRUE(finds("needs-sdk", hosted(accumulator(32), {type}, {type}), "Xcode 16"));
+  EXPECT_TRUE(spares("needs-sdk", accumulator(32)));
 }
 
 }  // namespace

@@ -41,5 +41,11 @@ TEST(OsTooOld, ComparesWithTheOpset) {
   EXPECT_TRUE(spares("os-too-old", valid(), {.os = 18}));
 }
 
+TEST(NoInputs, IsAllowedFromIos18) {
+  constexpr std::string_view kBody = "fp16[2] y = fill(shape: [2], value: 1.0);";
+  EXPECT_TRUE(finds("no-inputs", sketch("", kBody, "y", "ios17"), "iOS 17"));
+  EXPECT_TRUE(spares("no-inputs", sketch("", kBody)));
+}
+
 }  // namespace
 }  // namespace aneroid

@@ -67,6 +67,84 @@ TEST(Numerics, AneOverflowsProductsEarlyWhereTheyArePlaced) {
               ElementsAre(16384, 32768));
 }
 
+TEST(Numerics, AneRoundsTiesAwayAndItsFastFormDoesNot) {
+  EXPECT_THAT(Runner("fp16[2] x", kThereAndBack, {Numerics::Ane})("fp32[2](1,3)"),
+              ElementsAre(2, 4));
+  EXPECT_THAT(Runner("fp16[2] x", kThereAndBack, {Numerics::AneFast})("fp32[2](1,3)"),
+              ElementsAre(0, 4));
+}
+
+// Small whole numbers are exact in both, so any difference is a value in the wrong place.
+TEST(Numerics, AneSumsTheRightTermsOfEveryKindOfLayer) {
+  for (const char* call :
+       {"fp16[2, 4, 3, 3] y = conv(x = x, weight = w, strides: [2, 1], pad_type: 'custom', pad: "
+        "[1, 2, 0, 1], dilations: [1, 2], groups: 2);",
+        "fp16[2, 4, 9, 5] y = conv_transpose(x = x, weight = w, strides: [2, 1], pad_type: "
+        "'valid', groups: 2);",
+        "fp16[2, 4, 4, 4] y = matmul(x = x, y = x, transpose_x: true);",
+        "fp16[2, 4, 4, 6] y = matmul(x = x, y = m);",
+        "fp16[4, 2] y = linear(x = m, weight = fp16[2, 6]([[1,2,3,4,5,6],[6,1,5,2,4,3]]), bias = "
+        "fp16[2]([7,8]));"}) {
+    const auto run = [&](Numerics numerics) {
+      Runner runner("fp16[2, 4, 4, 4] x, fp16[4, 2, 3, 2] w, fp16[4, 6] m", call, {numerics});
+      std::vector<Tensor> inputs;
+      for (const Shape& shape : {Shape{2, 4, 4, 4}, {4, 2, 3, 2}, {4, 6}}) {
+        std::vector<int64_t> values(element_count(shape));
+        std::ranges::generate(values, [i = 0]() mutable {
+          ++i;
+          return i * i % 11 - 4;
+        });
+        inputs.push_back(Tensor::from_ints(DType::F16, shape, values));
+      }
+      return std::get<Tensor>(runner.session.run(inputs)[0]).to_reals();
+    };
+    EXPECT_EQ(run(Numerics::Ane), run(Numerics::Declared)) << call;
+  }
+}
+
+// Recorded on an M6 by the study that fixed_point.h cites.
+TEST(Numerics, AneSumsInt8AsIntegers) {
+  const auto run = [](int64_t channels, int64_t code, double scale) {
+    Model model =
+        sketch(fmt::format("int8[1, {}, 1, 1] q", channels), fmt::format(R"(
+        fp16[1, {0}, 1, 1] x = dequantize(input = q, scale = fp16({1}));
+        fp16[1, {0}, 1, 1] w = constexpr_blockwise_shift_scale(data = int8[1, 1, 1, 1]([[[[0]]]]), scale = fp16[1, 1, 1, 1]([[[[{1}]]]]));
+        fp16[1, 1, 1, 1] y = conv(x = x, weight = w);)",
+                                                                         channels, scale));
+    Function& function = model.programs[0].function();
+    const Tensor codes =
+        Tensor::from_ints(DType::I8, {1, channels, 1, 1}, std::vector(channels, code));
+    const auto decoder = std::ranges::find_if(function.body.ops, &Op::is_decoder);
+    decoder->set_input("data",
+                       function.add_value({.type = codes.type(), .literal = make_literal(codes)}));
+    return std::get<Tensor>(Session(function, {Numerics::Ane}).run({codes})[0]).to_reals()[0];
+  };
+  EXPECT_EQ(run(2082, 127, 0x1p-7), 2050);
+  EXPECT_EQ(run(16384, 127, 0x1p-6), 64512);
+  EXPECT_EQ(run(65536, -128, 0x1p-9), 4096);
+  EXPECT_EQ(run(131072, -128, 0x1p-9), INFINITY);
+}
+
+// The worst absolute errors that the same study recorded. The tables' last bit is not known.
+TEST(Numerics, TablesAreAsFarOffAsRecorded) {
+  std::vector<double> grid(1 << 15);
+  std::ranges::generate(grid, [x = -16.0]() mutable { return x += 0x1p-10; });
+  const Tensor x = Tensor::from_reals(DType::F16, {std::ssize(grid)}, grid);
+  for (const auto& [op, recorded] : {std::pair{"sigmoid", 3.355e-3},
+                                     {"tanh", 1.613e-3},
+                                     {"gelu", 6.159e-3},
+                                     {"silu", 1.491e-2}}) {
+    const auto run = [&, op = op](Numerics numerics) {
+      Runner runner("fp16[32768] x", fmt::format("fp16[32768] y = {}(x = x);", op), {numerics});
+      return std::get<Tensor>(runner.session.run({x})[0]).to_reals();
+    };
+    std::vector<double> errors = run(Numerics::Fp32);
+    std::ranges::transform(errors, run(Numerics::AneFast), errors.begin(),
+                           [](double a, double b) { return std::abs(a - b); });
+    EXPECT_NEAR(std::ranges::max(errors), recorded, 0.03 * recorded) << op;
+  }
+}
+
 TEST(Numerics, AneSpoilsOffsetSlicesOnEarlyChips) {
   const auto run = [](const std::string& chip, int begin) {
     return Runner("fp16[2] x",
@@ -91,7 +169,7 @@ TEST(Session, FollowsShapesAndValuesFromRunToRun) {
   Runner run("fp16[?, 2] x, int32[2] begin, fp16 low", R"(
       fp16[1, 2] row = slice_by_size(x = x, begin = begin, size: [1, 2]);
       fp16[?, 2] sum = add(x = row, y = x);
-      fp16[?, 2] y = clip(x = sum, alpha = low, beta: 99.0);)");
+      fp16[?, 2] y = maximum(x = sum, y = low);)");
   EXPECT_THAT(run("fp16[1,2] [0,0] 0.0"), ElementsAre(2, 4));
   EXPECT_THAT(run("fp16[2,2] [0,0] 3.0"), ElementsAre(3, 4, 4, 6));
   EXPECT_THAT(run("fp16[2,2] [1,0] 5.0"), ElementsAre(5, 6, 6, 8));

@@ -17,13 +17,21 @@ ValueId declare(Function& function) {
   return op.outputs.at(0);
 }
 
-/// Runs a call in a session. The arguments whose bits are set in `variables` are its inputs.
+bool may_vary(const Call& call, std::string_view name) {
+  const std::vector<Parameter>& parameters = parameters_of(*find_op(call.type));
+  const auto found = std::ranges::find(parameters, name, &Parameter::name);
+  return found != parameters.end() && opset_named(call.opset) >= found->constant_before;
+}
+
+/// Runs a call in a session. The arguments whose bits are set in `variables` are its inputs, where
+/// Core ML allows that.
 Tensor run_in_session(const Call& call, unsigned variables) {
   Function function = call.function();
   function.body.outputs = {declare(function)};
   std::vector<Tensor> inputs;
   for (size_t i = 0; i < call.arguments.size(); ++i) {
-    if ((variables >> i & 1U) != 0 && !function.body.ops[0].is_constant()) {
+    if ((variables >> i & 1U) != 0 && !function.body.ops[0].is_constant() &&
+        may_vary(call, call.arguments[i].first)) {
       function.values[i].literal = nullptr;
       function.inputs.push_back(static_cast<ValueId>(i));
       inputs.push_back(call.arguments[i].second);

@@ -1,0 +1,81 @@
+#include "compiler/judged.h"
+
+#include <algorithm>
+
+#include <list>
+#include "compiler/listing.h"
+#include "compiler/trial.h"
+
+namespace aneroid::compiler {
+namespace {
+
+void require_known_shapes(const std::vector<Job>& jobs, const CompileOptions& options) {
+  for (const auto& [name, shapes] : options.enumerated_shapes) {
+    const auto has_it = [&, &name = name](const Job& job) {
+      return std::ranges::any_of(job.program.inputs, [&](const lower::Port& port) {
+        return port.name == name && port.host.tensor.dynamism != HostTensor::Dynamism::Static;
+      });
+    };
+    require(std::ranges::any_of(jobs, has_it) && !shapes.empty(),
+            "{}: it has no input `{}` with a dynamic shape to enumerate", jobs[0].source->path,
+            name);
+  }
+}
+
+/// Calls `work`. That a model refuses generated inputs only leaves it without a verdict.
+template <typename Work>
+void unless_inputs_are_refused(Job& job, Work work) {
+  try {
+    work();
+  } catch (const ModelFault&) {
+    throw;
+  } catch (const Error& error) {
+    if (!job.source->inputs.empty() && !job.source->has_generated_inputs) {
+      throw;
+    }
+    job.report.outputs.clear();
+    job.report.not_run = error.what();
+  }
+}
+
+}  // namespace
+
+Judged compile_and_judge(const std::vector<Source>& sources, const Settings& settings,
+                         const std::function<Model(const Model&)>& write) {
+  std::vector<Job> jobs = prepare(sources, settings);
+  require_known_shapes(jobs, settings.options);
+  std::list<std::pair<Job&, Trial>> trials;
+  for (Job& job : jobs) {
+    describe_inputs(job.report, job.program, settings.boundary.is_package);
+    if (settings.options.skips_run) {
+      job.report.not_run = "the run was skipped";
+    } else {
+      unless_inputs_are_refused(job, [&] {
+        trials.emplace_back(std::piecewise_construct, std::tie(job), std::tie(job, settings));
+      });
+    }
+  }
+  const auto write_and_judge = [&] {
+    Judged result{build(jobs, settings)};
+    const std::optional<Host> host =
+        settings.boundary.is_package ? make_package(result, settings) : std::nullopt;
+    settings.options.progress("writing");
+    result.model = write(result.model);
+    // A package borrows the host, which gives it its buffers and its caller's dtypes.
+    Model runnable = result.model;
+    runnable.host = host ? host : runnable.host;
+    for (auto& entry : trials) {
+      unless_inputs_are_refused(entry.first, [&] { entry.second.judge(runnable); });
+    }
+    return result;
+  };
+  Judged result = write_and_judge();
+
+  if (std::ranges::count_if(trials, [](auto& entry) { return entry.second.improve(); }) > 0) {
+    result = write_and_judge();
+  }
+  std::ranges::transform(jobs, std::back_inserter(result.methods), &Job::report);
+  return result;
+}
+
+}  // namespace aneroid::compiler

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "formats/torch/exported.h"
+#include "support/progress.h"
+#include "verdict/agreement.h"
+
+// What the compiler is given, and what it says of each method.
+namespace aneroid {
+
+/// A PyTorch program that is to become one method.
+struct Source {
+  std::string method = "forward";
+  /// What messages call it.
+  std::string path;
+  std::shared_ptr<const torch::ExportedProgram> program;
+  /// Examples to choose precision by, and to check the result on. If there are none, some are
+  /// generated.
+  Steps inputs;
+  /// What PyTorch itself gives for them, if it is at hand.
+  std::vector<Outputs> expected;
+  /// Whether they are `generated_inputs`, which prove less than real ones.
+  bool has_generated_inputs = false;
+};
+
+struct CompileOptions {
+  /// Its OS is the oldest that the model is to run on; by default iOS 18.
+  TargetNames target;
+  /// "fp16" or "fp32".
+  std::string precision = "fp16";
+  /// As `weight_scheme_named` takes it; empty leaves weights as they are.
+  std::string weights;
+  /// By the name of a flexible input, the only shapes that it will be given.
+  std::map<std::string, std::vector<Shape>> enumerated_shapes;
+  Tolerance tolerance;
+  Progress progress;
+  /// Whether to verify the program after each pass, and print it on standard error.
+  bool shows_passes = false;
+  /// Whether to write the result without running anything, and so without a verdict.
+  bool skips_run = false;
+};
+
+struct CompiledMethod {
+  std::string name;
+  /// Against the uncompressed source; empty if it was not run.
+  Agreements outputs;
+  /// Why it was not run, as a clause.
+  std::string not_run;
+  bool has_generated_inputs = false;
+  /// Whether PyTorch gave the outputs to expect, and not the lowered source.
+  bool is_judged_by_pytorch = false;
+  /// Whether it disagrees only through its compressed weights.
+  bool is_overcompressed = false;
+  /// The ops that work on values scaled by a power of two, and the activations written with `tanh`.
+  int rescaled_ops = 0;
+  int spelled_activations = 0;
+  /// The error that quantising alone makes, if it was measured.
+  std::optional<double> quantization_error;
+  int quantized_weights = 0;
+  /// The ops kept in fp32, by name, with their lines.
+  std::vector<std::pair<std::string, std::optional<SourceLine>>> wide_ops;
+  std::vector<std::string> unused_inputs;
+  std::vector<std::string> channels_last_inputs;
+  /// What the export assumed of dynamic sizes, and the file cannot enforce.
+  std::vector<std::string> size_conditions;
+};
+
+}  // namespace aneroid

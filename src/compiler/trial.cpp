@@ -1,0 +1,213 @@
+#include "compiler/trial.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/assemble.h"
+#include "host/samples.h"
+#include "support/text.h"
+
+namespace aneroid::compiler {
+namespace {
+
+/// NaN as a float, so that a read of memory that nothing has set shows.
+constexpr uint8_t kUnsetMemory = 0xFF;
+
+FlexibleInputs flexible_inputs_for(const Source& source, const CompileOptions& options) {
+  lower::LoweredProgram program = lower::lower_program(*source.program);
+  Function& function = program.function;
+  for (const ValueId id : function.inputs) {
+    function.signature.inputs.push_back(describe(function[id].name, function[id].type));
+  }
+  passes::describe_flexible_inputs(program, options.enumerated_shapes);
+  FlexibleInputs flexible;
+  for (size_t i = 0; i < program.inputs.size(); ++i) {
+    const int input = program.inputs[i].input;
+    if (input >= 0 && !function[function.inputs[input]].type.is_static()) {
+      flexible.emplace(i, function.signature.inputs[input]);
+    }
+  }
+  return flexible;
+}
+
+/// Whether a run leaves the numbers, past which PyTorch and Core ML define little.
+bool meets_nan(const Model& model, const Steps& steps) {
+  bool found = false;
+  run(model, steps, {.observer = [&](const Observation& seen) {
+        const auto is_wild = [](double value) { return std::isnan(value) || value == INFINITY; };
+        found = found || (is_float(seen.value.dtype()) &&
+                          std::ranges::any_of(seen.value.to_reals(), is_wild));
+      }});
+  return found;
+}
+
+}  // namespace
+
+Steps generated_inputs(const Source& source, const CompileOptions& options) {
+  const Model model = source_model(source.program, source.path);
+  const FlexibleInputs flexible =
+      with_context(source.path, [&] { return flexible_inputs_for(source, options); });
+  return generate_inputs(model, {}, flexible, index_bound(model));
+}
+
+Trial::Trial(Job& job, const Settings& settings)
+    : job_(job),
+      settings_(settings),
+      steps_(job.source->inputs),
+      source_(source_model(job.source->program, job.source->path)) {
+  const Source& source = *job.source;
+  const Tolerance& tolerance = settings.options.tolerance;
+  job.report.has_generated_inputs = steps_.empty() || source.has_generated_inputs;
+  job.report.is_judged_by_pytorch = !source.expected.empty();
+  steps_ = steps_.empty() ? generated_inputs(source, settings.options) : steps_;
+  settings.options.progress(fmt::format("running {}", source.path));
+  Reference reference{
+      source_, {}, steps_, source.expected.empty() ? run(source_, steps_) : source.expected};
+  if (job.report.quantized_weights > 0) {
+    compression_.emplace(reference, std::nullopt, true);
+    reference.outputs = run(prepared_model(job), steps_);
+    job.report.quantization_error = largest_error(compression_->compare(reference.outputs));
+  }
+  arithmetic_.emplace(std::move(reference), tolerance, is_compressed_beside(source_, &source_));
+  if (settings.is_half) {
+    fit_to_ranges(job, steps_, settings);
+  }
+}
+
+ModelRun Trial::runs() const {
+  return [this](const Model& model, Numerics numerics) {
+    const TargetNames& target = settings_.options.target;
+    return run(model, steps_,
+               {.method = job_.source->method,
+                .numerics = numerics,
+                .target = {target.device, "", target.units},
+                .filler = kUnsetMemory});
+  };
+}
+
+Agreements Trial::arithmetic_of(const Model& model, const std::vector<Outputs>& given) const {
+  return arithmetic_->judge(model, given, runs());
+}
+
+bool Trial::is_good(const Agreements& arithmetic) const {
+  return std::ranges::all_of(arithmetic, [&](const Agreement& agreement) {
+    // What follows no layer has little to gain from the Neural Engine, so it may as well be right.
+    const OutputRole role = arithmetic_->role(agreement.output);
+    const bool may_be_rough = role.follows_layer || role.is_random || settings_.options.tolerance;
+    const Measures& measures = agreement.measures;
+    return agreement.holds() &&
+           (may_be_rough || (measures.jumps == 0 && breach_of(measures, kCloseLimits).empty()));
+  });
+}
+
+void Trial::judge(const Model& model) {
+  settings_.options.progress(fmt::format("running {} as compiled", job_.source->method));
+  const std::vector<Outputs> given = runs()(model, verdict_numerics(settings_.options.tolerance));
+  Agreements agreements = arithmetic_of(model, given);
+  is_good_ = is_good(agreements);
+  if (job_.report.has_generated_inputs && !all_hold(agreements)) {
+    excuse_unless_wrong_in_fp32(agreements);
+  }
+  job_.report.outputs = with_compression(std::move(agreements), given);
+}
+
+Agreements Trial::with_compression(Agreements arithmetic, const std::vector<Outputs>& given) {
+  if (!compression_ || !all_hold(arithmetic)) {
+    return arithmetic;
+  }
+  Agreements agreements = compression_->compare(given);
+  const Tolerance& tolerance = settings_.options.tolerance;
+  for (Agreement& agreement : agreements) {
+    if (job_.report.has_generated_inputs) {
+      agreement.mismatch.clear();
+      agreement.unjudged = "has compressed weights behind it, which only real inputs can judge";
+    } else if (tolerance && agreement.error <= *tolerance) {
+      agreement.mismatch.clear();
+    }
+  }
+  job_.report.is_overcompressed = !all_hold(agreements);
+  return agreements;
+}
+
+/// Generated inputs may be ones that the model never meets, so they condemn only its formulas.
+void Trial::excuse_unless_wrong_in_fp32(Agreements& agreements) const {
+  std::string_view reason = "It is right in fp32, and these inputs are only generated";
+  if (meets_nan(source_, steps_)) {
+    reason = "These generated inputs lead to NaN or infinity in the source";
+  } else {
+    const CompileOptions options{.target = settings_.options.target,
+                                 .precision = "fp32",
+                                 .enumerated_shapes = settings_.options.enumerated_shapes};
+    const Settings wide(options, settings_.product);
+    const std::vector<Source> sources = {*job_.source};
+    std::vector<Job> jobs = prepare(sources, wide);
+    const Model model = build(jobs, wide).model;
+    const Judge judge((compression_ ? compression_ : arithmetic_)->reference(), std::nullopt,
+                      is_compressed_beside(source_, &source_));
+    if (Agreements in_fp32 = judge.compare(runs()(model, Numerics::Fp32)); !all_hold(in_fp32)) {
+      agreements = std::move(in_fp32);
+      return;
+    }
+  }
+  std::ranges::for_each(agreements, [&](Agreement& agreement) { agreement.excuse(reason); });
+}
+
+bool Trial::is_good_now() {
+  // A copy, since building describes its choices in the report.
+  Job copy = job_;
+  const Model model = build({&copy, 1}, settings_).model;
+  return is_good(
+      arithmetic_of(model, runs()(model, verdict_numerics(settings_.options.tolerance))));
+}
+
+/// Starts from every sensitive op, and gives back halves, then quarters and so on, while it can.
+bool Trial::keep_fewest_exact() {
+  constexpr int kMostTries = 16;
+  std::vector<ValueId> kept = passes::sensitive_results(job_.program.function);
+  int tries = 0;
+  const auto suffices = [&](const std::vector<ValueId>& results) {
+    settings_.options.progress(fmt::format("trying {} with {} in fp32", job_.source->method,
+                                           counted(std::ssize(results), "sensitive op")));
+    ++tries;
+    job_.exact_results = {results.begin(), results.end()};
+    return !results.empty() && is_good_now();
+  };
+  const bool is_cured = suffices(kept);
+  for (int64_t size = std::ssize(kept); is_cured && size > 1 && tries < kMostTries;) {
+    size = (size + 1) / 2;
+    for (int64_t first = 0; first < std::ssize(kept) && tries < kMostTries;) {
+      std::vector<ValueId> fewer = kept;
+      fewer.erase(fewer.begin() + first,
+                  fewer.begin() + std::min<int64_t>(first + size, std::ssize(kept)));
+      if (suffices(fewer)) {
+        kept = std::move(fewer);
+      } else {
+        first += size;
+      }
+    }
+  }
+  job_.exact_results = is_cured ? std::set(kept.begin(), kept.end()) : std::set<ValueId>();
+  return is_cured;
+}
+
+bool Trial::improve() {
+  if (is_good_ || !settings_.is_half) {
+    return false;
+  }
+  // This costs a few elementwise ops, where fp32 costs a trip to the CPU and back.
+  Function& function = job_.program.function;
+  const Function before = function;
+  if (const int count = settings_.options.tolerance ? 0 : passes::spell_activations(function)) {
+    settings_.options.progress(
+        fmt::format("trying {} with finer activations", job_.source->method));
+    number_ops(function);
+    if (is_good_now()) {
+      job_.report.spelled_activations = count;
+      return true;
+    }
+    function = before;
+  }
+  return !job_.report.has_generated_inputs && keep_fewest_exact();
+}
+
+}  // namespace aneroid::compiler

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+
+#include "compiler/pipeline.h"
+#include "verdict/judge.h"
+
+namespace aneroid::compiler {
+
+/// The inputs that a source without any is run on. They keep to the shapes that the file will take.
+Steps generated_inputs(const Source& source, const CompileOptions& options);
+
+/// One job's inputs and right outputs, and the judging of what is built from it.
+class Trial {
+ public:
+  /// Runs the source, and fits the job to what that shows. Both arguments must outlive it.
+  Trial(Job& job, const Settings& settings);
+  Trial(const Trial&) = delete;
+  Trial& operator=(const Trial&) = delete;
+
+  /// Judges the job's method in `model`, and puts the verdict in the job's report.
+  void judge(const Model& model);
+
+  /// If the last verdict could be better, looks for the cheapest change to the job that makes it
+  /// so. Returns whether it made one.
+  bool improve();
+
+ private:
+  ModelRun runs() const;
+  /// How the arithmetic alone compares: compressed weights are the same on both sides.
+  Agreements arithmetic_of(const Model& model, const std::vector<Outputs>& given) const;
+  bool is_good(const Agreements& arithmetic) const;
+  bool is_good_now();
+  bool keep_fewest_exact();
+  Agreements with_compression(Agreements arithmetic, const std::vector<Outputs>& given);
+  void excuse_unless_wrong_in_fp32(Agreements& agreements) const;
+
+  Job& job_;
+  const Settings& settings_;
+  Steps steps_;
+  Model source_;
+  std::optional<Judge> arithmetic_;
+  /// For compressed weights, the judge that holds the result to the source.
+  std::optional<Judge> compression_;
+  bool is_good_ = true;
+};
+
+}  // namespace aneroid::compiler

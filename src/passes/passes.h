@@ -1,0 +1,64 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "analysis/graph.h"
+#include "ane/target.h"
+#include "ir/model.h"
+
+namespace aneroid::passes {
+
+// Rewrites that the compiler and the repairs share, each in the file of its name. Those that return
+// a number say how many places they changed.
+
+/// Folds a scale and a shift by channel, as a batch norm leaves them, into the layer before.
+void fuse_channels(Function& function);
+
+/// Raises the constants that mask a softmax from minus infinity, or near it, to a finite value.
+/// Other users of those constants keep them as they are.
+int soften_masks(Function& function);
+
+/// Divides values by their largest magnitude before they are squared and summed, as in an RMSNorm.
+/// `is_wanted` is given the square and the sum; null wants them all.
+int rescale_squares(Function& function,
+                    const std::function<bool(const Op&, const Op&)>& is_wanted = nullptr);
+
+/// Writes `sigmoid`, `silu` and `gelu` with `tanh`, whose table on the Neural Engine is the finest,
+/// and is right at 0.
+int spell_activations(Function& function);
+
+/// How to store weights.
+struct WeightScheme {
+  /// int4 or int8 for evenly spaced values; an unsigned dtype for indices into a palette.
+  DType dtype = DType::I8;
+  /// The inputs that share a scale; 0 for a whole output channel.
+  int64_t group = 0;
+  /// Whether tables that are looked up in, such as embeddings, are quantised too.
+  bool includes_tables = false;
+};
+
+/// The scheme called "int8", "int4", either with "-g32" or another group size, or "palette4" and
+/// its kin; then "+tables" if wanted. Throws an Error for any other name.
+WeightScheme weight_scheme_named(const std::string& name);
+
+/// Compresses the weights of linears and convolutions. Returns how many.
+int quantize_weights(Function& function, const WeightScheme& scheme);
+
+/// Computes each op of a rank above 5 on tensors whose axes have been merged. The function's own
+/// inputs and outputs have their leading axes merged.
+void fold_ranks(Function& function);
+
+/// Gives each slice from `start` to `start + n` its fixed size, and so the ops that follow it.
+int size_slices(Function& function);
+bool has_slice_to_size(const Function& function);
+
+/// Moves to the start the work that only the CPU can do, where that follows no layer.
+int hoist_cpu_work(Function& function, const Target& target);
+bool has_work_to_hoist(const Function& function, const Target& target);
+
+/// Makes equal weights in the functions of each program one, so that they are written once.
+void share_weights(Model& model);
+
+}  // namespace aneroid::passes

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "host/runner.h"
+
+namespace aneroid {
+
+/// Which rows of a model's outputs stand for padding, by the one mask among its inputs.
+class Padding {
+ public:
+  Padding() = default;
+  Padding(const Model& model, const RunOptions& options, const Steps& steps);
+
+  /// Removes those rows from `values`, if their `shape` is the mask's with one more axis.
+  void drop(int step, const Shape& shape, std::vector<double>& values) const;
+
+ private:
+  /// For each step; none if the model has no mask, or several.
+  std::vector<Tensor> masks_;
+};
+
+}  // namespace aneroid
