@@ -28,10 +28,22 @@ jobs:
         with:
           path: |
             build-cache
-            build/tidy-cache
+            ~/.cache/aneroid-dev/*-passes
           key: ${{ matrix.os }}-${{ github.sha }}
           restore-keys: ${{ matrix.os }}-
       - run: ./demo
       - run: ./test
+      - name: Have Core ML judge every form
+        if: runner.os == 'macOS'
+        run: PYTHONPATH=build/python .venv/bin/python -m aneroid.device --record recording.jsonl
+      - uses: actions/upload-artifact@v4
+        if: always() && runner.os == 'macOS'
+        with:
+          name: recording
+          path: recording.jsonl
       - run: scripts/lint
+        if: runner.os == 'Linux'
+      - uses: mamba-org/setup-micromamba@v2
+        if: runner.os == 'Linux'
+      - run: scripts/build-macos
         if: runner.os == 'Linux'
