@@ -1,5 +1,6 @@
 """Times the built command, and makes the files that it is timed on."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from typing import NamedTuple
 import torch
 
 ROOT = Path(__file__).resolve().parent.parent
-COMMAND = ROOT / "build/bin/aneroid"
+COMMAND = Path(os.environ.get("ANEROID", ROOT / "build/bin/aneroid"))
 
 # A child's peak memory starts from its parent's, so a small process has to launch the command.
 LAUNCHER = """
@@ -18,30 +19,37 @@ import os, sys, time
 quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
 start = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], {}, file_actions=quiet), 0)
-assert os.waitstatus_to_exitcode(status) in ((0, 1) if sys.argv[2] == "check" else (0,))
-print(time.perf_counter() - start, usage.ru_maxrss)
+seconds = time.perf_counter() - start
+print(os.waitstatus_to_exitcode(status), seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 """
 
 
 class Cost(NamedTuple):
-    """The median time of some runs, and the most memory, mapped files included."""
+    """The median wall and CPU times of some runs, and the most memory, mapped files included."""
 
     ms: float
+    cpu_ms: float
     mb: float
 
 
-def measure(commands: Sequence[Sequence[object]], repeats: int) -> list[Cost]:
-    """The cost of each command's arguments, which take turns."""
-    launcher = [sys.executable, "-S", "-c", LAUNCHER, str(COMMAND)]
-    turns = [
-        [subprocess.check_output([*launcher, *map(str, words)]).split() for words in commands]
-        for _ in range(repeats)
-    ]
+def run_once(words: Sequence[object], exits: int) -> Cost:
+    """The cost of one run, which has to exit with `exits` or, for `check`, with 1 for a finding."""
+    launcher = [sys.executable, "-S", "-c", LAUNCHER, COMMAND, *map(str, words)]
+    status, seconds, cpu_seconds, peak = map(float, subprocess.check_output(launcher).split())
+    if status != exits and (words[0], status) != ("check", 1):
+        sys.exit(f"aneroid {words[0]} {words[1]} exited with {status:.0f}, not {exits}")
     unit = 1 if sys.platform == "darwin" else 1024
+    return Cost(seconds * 1e3, cpu_seconds * 1e3, peak * unit / 1e6)
+
+
+def measure(commands: Sequence[Sequence[object]], repeats: int, exits: int = 0) -> list[Cost]:
+    """The cost of each command's arguments, which take turns."""
+    turns = [[run_once(words, exits) for words in commands] for _ in range(repeats)]
     return [
         Cost(
-            statistics.median(float(seconds) for seconds, _ in runs) * 1e3,
-            max(int(peak) for _, peak in runs) * unit / 1e6,
+            statistics.median(run.ms for run in runs),
+            statistics.median(run.cpu_ms for run in runs),
+            max(run.mb for run in runs),
         )
         for runs in zip(*turns, strict=True)
     ]

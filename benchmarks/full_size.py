@@ -197,7 +197,8 @@ def repair(name: str, folder: Path) -> bool:
 
 def compile_llama(folder: Path) -> bool:
     """Print the cost of `compile` beside the stock lowering's."""
-    turns = [measured("compile", folder / "llama.pt2", "--weights", "int4") for _ in range(TURNS)]
+    options = ["--weights", "int4", "--no-run"]  # The stock lowering runs nothing either.
+    turns = [measured("compile", folder / "llama.pt2", *options) for _ in range(TURNS)]
     seconds, mb = typical([Phase(a.seconds + b.seconds, max(a.mb, b.mb)) for _, a, b in turns])
     stock = float((folder / "llama.seconds").read_text())
     print(f"compile: {seconds:.2f} s in {mb:.0f} MB; stock {stock:.0f} s, {stock / seconds:.0f}x")
