@@ -83,12 +83,17 @@ def photos() -> list[Image.Image]:
     ]
 
 
+def pixels_of(photo: Image.Image) -> torch.Tensor:
+    """Return a photo as an ImageNet model takes it."""
+    mean, spread = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+    pixels = (np.asarray(photo.resize((224, 224))) / 255 - mean) / spread
+    return torch.tensor(pixels).float().permute(2, 0, 1)[None].contiguous()
+
+
 def images(source: str) -> Task:
     """Classify ten photos."""
     model = transformers.AutoModelForImageClassification.from_pretrained(source)
-    mean, spread = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]  # ImageNet's.
-    pixels = [(np.asarray(photo.resize((224, 224))) / 255 - mean) / spread for photo in photos()]
-    steps: Steps = [(torch.tensor(x).float().permute(2, 0, 1)[None].contiguous(),) for x in pixels]
+    steps: Steps = [(pixels_of(photo),) for photo in photos()]
     return Task(Called(lambda m, x: m(x).logits, model), steps, same_choices)
 
 

@@ -29,6 +29,8 @@ def compile(
     *,
     precision: Literal["fp16", "fp32"] = "fp16",
     weights: str = "",
+    bits: float | None = None,
+    layers: Mapping[str, str] | None = None,
     tolerance: float | None = None,
     dynamic_shapes: Any = None,
     enumerated_shapes: Mapping[str, Sequence[Sequence[int]]] | None = None,
@@ -44,12 +46,16 @@ def compile(
     run on them, or on generated ones, unless `run` is false. `Mismatch` is raised, with nothing
     written, if it disagrees with PyTorch, or with a .pt2 as Aneroid runs it.
     A mapping of models by name, with one of their inputs, gives methods that share weights.
+    `bits` compresses the file to that many for each parameter, calibrated on the examples;
+    `weights` names one scheme instead, and `layers` gives modules their own.
     `dynamic_shapes` goes to `torch.export.export`, for a module.
     """
     options = _core.CompileOptions()
     options.target = _core.Target(device, os, units)
     options.precision = precision
     options.weights = weights
+    options.bits = bits
+    options.layers = [f"{path}={scheme}" for path, scheme in (layers or {}).items()]
     options.enumerated_shapes = enumerated_shapes or {}
     options.tolerance = tolerance
     options.shows_passes = show_passes

@@ -144,7 +144,8 @@ def fix(
     *,
     allow: str | Sequence[str] = (),
     only: str | Sequence[str] = (),
-    weights: Literal["int8", "int4"] = "int8",
+    weights: str = "",
+    bits: float | None = None,
     tolerance: float | None = None,
     method: str = "",
     device: str = "",
@@ -156,12 +157,16 @@ def fix(
 
     Raises `Mismatch`, and writes nothing, if the two disagree.
     """
-    target = _core.Target(device, os, units)
-    steps = _arrays.steps(inputs)
-    choices = _words(allow), _words(only)
-    opened = _open(model, data)
-    native = _core.fix(opened, output, target, steps, method, *choices, weights, tolerance)
-    return FixReport(native).require_written()
+    options = _core.FixOptions()
+    options.target = _core.Target(device, os, units)
+    options.inputs = _arrays.steps(inputs)
+    options.method = method
+    options.allow = _words(allow)
+    options.only = _words(only)
+    options.weights = weights
+    options.bits = bits
+    options.tolerance = tolerance
+    return FixReport(_core.fix(_open(model, data), output, options)).require_written()
 
 
 def reduce(

@@ -99,7 +99,8 @@ def _input_role(spec: Any, held: Mapping[str, Any]) -> _graph_json.Json:
         return {"user_input": {}}
     if spec.kind not in {InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR}:
         return {spec.kind.name: {}}
-    role: _graph_json.Json = {"buffer_name": spec.target}
+    kind = "parameter" if spec.kind == InputKind.PARAMETER else "buffer"
+    role: _graph_json.Json = {f"{kind}_name": spec.target}
     tensor = held.get(spec.target)
     if isinstance(tensor, torch.Tensor) and type(tensor.data) is torch.Tensor:
         role["storage"] = {
@@ -107,7 +108,7 @@ def _input_role(spec: Any, held: Mapping[str, Any]) -> _graph_json.Json:
             "offset": tensor.storage_offset(),
             "strides": tensor.stride(),
         }
-    return {"buffer": role}
+    return {kind: role}
 
 
 def _output_role(spec: Any) -> _graph_json.Json:

@@ -230,7 +230,11 @@ class FixReport(_Written[_core.FixReport]):
 
 
 class CompileReport(_Written[_core.CompileReport]):
-    """How the compiled model compares with its source, and what stays in fp32."""
+    """How the compiled model compares with its source, and what became of its weights."""
+
+    def html(self) -> str:
+        """Return the page that `--html` writes."""
+        return self._native.html()
 
 
 class VerifyReport(_Judged[_core.VerifyReport]):

@@ -21,6 +21,7 @@
 #include "ir/compare.h"
 #include "lower/aten_ops.h"
 #include "report/task_reports.h"
+#include "support/status_line.h"
 #include "tasks/open.h"
 #include "tasks/staged_output.h"
 
@@ -146,15 +147,24 @@ void bind_rewriting(nb::module_& module) {
   bind_report<FixReport>(module, "FixReport").def("html", [](const FixReport& report) {
     return to_html(report);
   });
+  nb::class_<FixOptions>(module, "FixOptions")
+      .def(nb::init<>())
+      .def_rw("target", &FixOptions::target)
+      .def_rw("inputs", &FixOptions::inputs)
+      .def_rw("method", &FixOptions::method)
+      .def_rw("allow", &FixOptions::allow)
+      .def_rw("only", &FixOptions::only)
+      .def_rw("weights", &FixOptions::weights)
+      .def_rw("bits", &FixOptions::bits)
+      .def_rw("tolerance", &FixOptions::tolerance);
   module.def(
       "fix",
-      [](const Model& model, const Path& output, const TargetNames& target, const Steps& inputs,
-         const std::string& method, const std::vector<std::string>& allow,
-         const std::vector<std::string>& only, const std::string& weights, Tolerance tolerance) {
-        return fix(model, output, {target, inputs, method, allow, only, weights, tolerance});
+      [](const Model& model, const Path& output, FixOptions options) {
+        StatusLine status;
+        options.progress = status.progress();
+        return fix(model, output, options);
       },
-      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-      nb::arg().none(), WithoutGil());
+      WithoutGil());
   bind_report<ReduceReport>(module, "ReduceReport");
   module.def(
       "reduce",
@@ -197,13 +207,24 @@ void bind_compiling(nb::module_& module) {
       .def_rw("target", &CompileOptions::target)
       .def_rw("precision", &CompileOptions::precision)
       .def_rw("weights", &CompileOptions::weights)
+      .def_rw("bits", &CompileOptions::bits)
+      .def_rw("layers", &CompileOptions::layers)
       .def_rw("enumerated_shapes", &CompileOptions::enumerated_shapes)
       .def_rw("tolerance", &CompileOptions::tolerance)
       .def_rw("shows_passes", &CompileOptions::shows_passes)
       .def_rw("skips_run", &CompileOptions::skips_run);
   module.def("generated_inputs", compiler::generated_inputs, WithoutGil());
-  bind_report<CompileReport>(module, "CompileReport");
-  module.def("compile", compile, WithoutGil());
+  bind_report<CompileReport>(module, "CompileReport").def("html", [](const CompileReport& report) {
+    return to_html(report);
+  });
+  module.def(
+      "compile",
+      [](const std::vector<Source>& sources, const Path& output, CompileOptions options) {
+        StatusLine status;
+        options.progress = status.progress();
+        return compile(sources, output, options);
+      },
+      WithoutGil());
   module.def(
       "compile_obstacle",
       [](const Model& program, const CompileOptions& options) {

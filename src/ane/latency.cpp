@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "analysis/layers.h"
+#include "ir/core_ml_facts.h"
 #include "support/text.h"
 
 namespace aneroid {
@@ -11,9 +12,6 @@ namespace {
 
 /// The engine's buffer for activations; a larger tensor goes through main memory.
 constexpr double kOnChipBytes = 2 << 20;
-/// Output channels computed together, which have to share a palette. Apple's OPT-1.3B slows down
-/// below this.
-constexpr double kChannelsAtOnce = 8;
 /// Measured on deep chains of convolutions with int8 weights and activations.
 constexpr double kInt8Speedup = 1.87;
 /// An M4 took 6 to 10 ms over a million elements.
@@ -225,7 +223,9 @@ double LatencyModel::arithmetic_ms(const Graph& graph, const Op& op) const {
 
 double LatencyModel::palette_penalty_ms(const Graph& graph, const Op& op) const {
   const int64_t group = weight_format(graph, op).palette_group;
-  return group == 0 ? 0 : arithmetic_ms(graph, op) * std::max(kChannelsAtOnce / group - 1, 0.0);
+  return group == 0
+             ? 0
+             : arithmetic_ms(graph, op) * std::max(double{kFastPaletteGroup} / group - 1, 0.0);
 }
 
 double LatencyModel::ane_ms(const Graph& graph, const Op& op, double& fetched_ms) const {

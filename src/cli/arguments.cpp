@@ -128,8 +128,10 @@ void add_fix(CLI::App& app, Arguments& given) {
   command.add_option("--only", given.only, "Repair only these rules")
       ->type_name("RULE")
       ->delimiter(',');
-  command.add_option("--weights", given.weights, "What lossy repairs requantise to (int8)")
-      ->type_name("int8|int4");
+  command.add_option("--weights", given.weights, "What lossy repairs requantise to, such as int8")
+      ->type_name("SCHEME");
+  command.add_option("--bits", given.bits, "Or the bits for each such weight; needs --inputs")
+      ->type_name("B");
   command.add_option("--html", given.html, "Also write a page with before and after")
       ->type_name("FILE");
   add_target(command, given.target);
@@ -137,20 +139,29 @@ void add_fix(CLI::App& app, Arguments& given) {
 }
 
 void add_compile(CLI::App& app, Arguments& given) {
-  CLI::App& command = add_command(app, "compile", "Compile torch.export programs to Core ML",
-                                  {"compile model.pt2 -o model.pte --inputs example.npz",
-                                   "compile model.pt2 -o Model.mlpackage --os ios17 --weights int8",
-                                   "compile prefill.pt2 decode.pt2 -o model.pte --weights int4"});
+  CLI::App& command =
+      add_command(app, "compile", "Compile torch.export programs to Core ML",
+                  {"compile model.pt2 -o model.pte --inputs example.npz",
+                   "compile model.pt2 -o model.pte --bits 5 --inputs examples/*.npz",
+                   "compile model.pt2 -o Model.mlpackage --os ios17 --weights int8",
+                   "compile prefill.pt2 decode.pt2 -o model.pte --weights int4"});
   command.add_option("MODEL", given.sources, "A .pt2, or METHOD=FILE.pt2; several share weights")
       ->required()
       ->type_name("");
   add_output(command, given, "A .pte or a .mlpackage");
-  command.add_option("--inputs", given.inputs, "Steps to choose precision by and to test on")
+  command.add_option("--inputs", given.inputs, "Steps to calibrate on and to test on")
       ->type_name("IN.npz");
   add_choice(command, "--precision", given.compile.precision, {"fp16", "fp32"}, "Of floats");
+  command.add_option("--bits", given.compile.bits, "Compress the file to this for each parameter")
+      ->type_name("B");
   command
-      .add_option("--weights", given.compile.weights, "int8, int4, int4-g32, palette4 and the like")
+      .add_option("--weights", given.compile.weights, "Or one scheme: int8, palette6 and the like")
       ->type_name("SCHEME");
+  command.add_option("--layer", given.compile.layers, "A module's own scheme; fp16 exempts it")
+      ->type_name("PATH=SCHEME")
+      ->allow_extra_args(false);
+  command.add_option("--html", given.html, "Also write the report as a web page")
+      ->type_name("FILE");
   command.add_option("--shapes", given.shapes, "The only shapes of a dynamic input")
       ->type_name("x=1x8,4x8");
   command.add_flag("--no-run", given.compile.skips_run, "Write it without running or judging it");

@@ -38,7 +38,8 @@ struct Arguments {
   std::vector<std::string> allow;
   std::vector<std::string> only;
 
-  std::string weights = "int8";
+  std::string weights;
+  std::optional<double> bits;
   std::vector<std::string> shapes;
 
   std::vector<std::string> failing_command;

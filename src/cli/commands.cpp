@@ -6,13 +6,13 @@
 #include <cstdio>
 #include <map>
 
-#include "cli/status_line.h"
 #include "report/check_report.h"
 #include "report/explain.h"
 #include "report/inspect_report.h"
 #include "report/op_coverage.h"
 #include "report/task_reports.h"
 #include "support/error.h"
+#include "support/status_line.h"
 #include "support/text.h"
 #include "tasks/destinations.h"
 #include "tasks/extract.h"
@@ -59,13 +59,6 @@ ExitCode check_command(const Arguments& given) {
   return std::ranges::all_of(reports, &CheckReport::passes) ? kFine : kFound;
 }
 
-/// Calls `task` with a Progress that shows on the terminal until it returns.
-template <typename Task>
-auto with_status(Task task) {
-  StatusLine status;
-  return task(status.progress());
-}
-
 RunOptions run_options(const Arguments& given) {
   options_for(given.target);  // Throws for a name that is not known, though only some runs use it.
   return {given.method, numerics_named(given.numerics.empty() ? "declared" : given.numerics),
@@ -83,7 +76,8 @@ ExitCode fix_command(const Arguments& given) {
                 .weights = given.weights,
                 .tolerance = given.tolerance,
                 .progress = progress,
-                .html = given.html});
+                .html = given.html,
+                .bits = given.bits});
   });
   if (!given.html.empty()) {
     write_output(given.html, FileKind::Page, Content(to_html(report)));
@@ -112,15 +106,31 @@ std::map<std::string, std::vector<Shape>> parse_shapes(const std::vector<std::st
   return shapes;
 }
 
+/// Refuses, before any work, a page that would replace something else.
+void require_room_for_page(const Arguments& given, const std::vector<Source>& sources) {
+  Destinations destinations;
+  std::ranges::for_each(sources,
+                        [&](const Source& source) { destinations.protect(Path(source.path)); });
+  std::ranges::for_each(paths(given.inputs), [&](const Path& file) { destinations.protect(file); });
+  destinations.add(given.html, FileKind::Page);
+  destinations.require_apart(given.output);
+}
+
 ExitCode compile_command(const Arguments& given) {
   const CompileReport report = with_status([&](const Progress& progress) {
     std::vector<Source> sources = open_sources(given.sources);
+    if (!given.html.empty()) {
+      require_room_for_page(given, sources);
+    }
     distribute_inputs(sources, read_steps(paths(given.inputs)));
     CompileOptions options = given.compile;
     options.enumerated_shapes = parse_shapes(given.shapes);
     options.progress = progress;
     return compile(sources, given.output, options);
   });
+  if (!given.html.empty()) {
+    write_output(given.html, FileKind::Page, Content(to_html(report)));
+  }
   print_report(report, given);
   return report.is_written() ? kFine : kFound;
 }

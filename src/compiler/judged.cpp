@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include <list>
+#include <memory>
+#include "compiler/compression.h"
 #include "compiler/listing.h"
 #include "compiler/trial.h"
 
@@ -38,12 +40,9 @@ void unless_inputs_are_refused(Job& job, Work work) {
   }
 }
 
-}  // namespace
+using Write = std::function<Model(const Model&)>;
 
-Judged compile_and_judge(const std::vector<Source>& sources, const Settings& settings,
-                         const std::function<Model(const Model&)>& write) {
-  std::vector<Job> jobs = prepare(sources, settings);
-  require_known_shapes(jobs, settings.options);
+Judged build_and_judge(std::vector<Job> jobs, const Settings& settings, const Write& write) {
   std::list<std::pair<Job&, Trial>> trials;
   for (Job& job : jobs) {
     describe_inputs(job.report, job.program, settings.boundary.is_package);
@@ -76,6 +75,28 @@ Judged compile_and_judge(const std::vector<Source>& sources, const Settings& set
   }
   std::ranges::transform(jobs, std::back_inserter(result.methods), &Job::report);
   return result;
+}
+
+}  // namespace
+
+Judged compile_and_judge(const std::vector<Source>& sources, const Settings& settings,
+                         const Write& write) {
+  std::vector<Job> jobs = prepare(sources, settings);
+  require_known_shapes(jobs, settings.options);
+  if (settings.compression.is_empty()) {
+    return build_and_judge(std::move(jobs), settings, write);
+  }
+  const auto named = [&](auto work) { return with_context(sources[0].path, work); };
+  const auto compression =
+      named([&] { return std::make_unique<Compression>(std::move(jobs), settings); });
+  while (true) {
+    Judged result =
+        build_and_judge(named([&] { return compression->compressed_jobs(); }), settings, write);
+    if (named([&] { return compression->accepts(result.model); })) {
+      result.compression = compression->report(result.methods);
+      return result;
+    }
+  }
 }
 
 }  // namespace aneroid::compiler

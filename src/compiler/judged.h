@@ -3,11 +3,13 @@
 #include <functional>
 
 #include "compiler/pipeline.h"
+#include "compress/report.h"
 
 namespace aneroid::compiler {
 
 struct Judged : Built {
   std::vector<CompiledMethod> methods;
+  std::optional<CompressionReport> compression;
 };
 
 /// Compiles the sources, and runs what `write` reads back beside them. If they disagree and a safer

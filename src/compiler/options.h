@@ -31,7 +31,7 @@ struct CompileOptions {
   TargetNames target;
   /// "fp16" or "fp32".
   std::string precision = "fp16";
-  /// As `weight_scheme_named` takes it; empty leaves weights as they are.
+  /// One scheme for all layers, such as "int8" or "palette4+tables"; empty for none.
   std::string weights;
   /// By the name of a flexible input, the only shapes that it will be given.
   std::map<std::string, std::vector<Shape>> enumerated_shapes;
@@ -41,6 +41,10 @@ struct CompileOptions {
   bool shows_passes = false;
   /// Whether to write the result without running anything, and so without a verdict.
   bool skips_run = false;
+  /// In place of `weights`, the most bits that the whole file may take for each parameter.
+  std::optional<double> bits;
+  /// Schemes for some modules, such as "lm_head=fp16".
+  std::vector<std::string> layers;
 };
 
 struct CompiledMethod {

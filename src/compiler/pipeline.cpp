@@ -37,12 +37,6 @@ Job prepare_one(const Source& source, const Settings& settings,
     show("rescale_squares");
   }
 
-  if (settings.weights) {
-    // Fewer bytes are less to ship and to stream. Fusing came first, as it changes weights.
-    job.report.quantized_weights = passes::quantize_weights(function, *settings.weights);
-    show("quantize_weights");
-  }
-
   // Core ML limits the rank of every tensor, and PyTorch does not.
   passes::fold_ranks(function);
   number_ops(function);
@@ -75,7 +69,8 @@ void repair(Built& built, const Settings& settings) {
   const auto is_wanted = [&](const Rule&, const Repair& repair) {
     const bool is_cut = repair.stage == Repair::Stage::Cut;
     const bool lacks_host = settings.is_self_contained() && (repair.moves_boundary || is_cut);
-    const bool undoes_choice = settings.weights && repair.stage == Repair::Stage::Weights;
+    const bool undoes_choice =
+        !settings.compression.is_empty() && repair.stage == Repair::Stage::Weights;
     return !built.model.host ? is_cut : !lacks_host && !undoes_choice;
   };
   for (RepairAttempt& attempt : apply_repairs(built.model, {settings.target, is_wanted}, false)) {

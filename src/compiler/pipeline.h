@@ -14,6 +14,9 @@ struct Job {
   std::optional<ObservedRanges> ranges;
   std::set<ValueId> exact_results;
   CompiledMethod report;
+  /// The only inputs to judge on, and further ones to measure ranges on. Empty means all.
+  std::set<int> judged_steps;
+  std::set<int> extreme_steps;
 };
 
 struct Built {
@@ -22,7 +25,7 @@ struct Built {
   std::vector<RepairAttempt> repairs;
 };
 
-/// The passes that come before the choice of precision.
+/// The passes that come before compression (compression.h) and the choice of precision.
 std::vector<Job> prepare(const std::vector<Source>& sources, const Settings& settings);
 
 /// Runs the job's program on `steps`, and fits it to how large its values get.

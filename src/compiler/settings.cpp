@@ -14,14 +14,12 @@ Settings::Settings(const CompileOptions& options, Product product)
       boundary{.is_partition = product == Product::Partition,
                .is_package = product == Product::Package,
                .needs_bounds = product == Product::Pte || product == Product::Partition,
-               .enumerated_shapes = options.enumerated_shapes} {
+               .enumerated_shapes = options.enumerated_shapes},
+      compression(compress::Goal::parse(options.weights, options.bits, options.layers)) {
   require(opset >= Opset::Ios15, "ML Programs need iOS 15 or later");
   require_tolerance(options.tolerance);
   require(is_half || options.precision == "fp32", "`{}` is not a precision; choose fp16 or fp32",
           options.precision);
-  if (!options.weights.empty()) {
-    weights = passes::weight_scheme_named(options.weights);
-  }
   // The model will also meet later releases than its minimum.
   target.os.reset();
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/options.h"
+#include "compress/scheme.h"
 #include "passes/legalize.h"
 #include "passes/passes.h"
 
@@ -23,7 +24,7 @@ struct Settings {
   Opset opset;
   bool is_half;
   passes::BoundaryOptions boundary;
-  std::optional<passes::WeightScheme> weights;
+  compress::Goal compression;
 };
 
 }  // namespace aneroid::compiler

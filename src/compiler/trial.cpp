@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "compiler/assemble.h"
+#include "compress/calibration.h"
 #include "host/samples.h"
 #include "support/text.h"
 
@@ -30,6 +31,12 @@ FlexibleInputs flexible_inputs_for(const Source& source, const CompileOptions& o
   return flexible;
 }
 
+/// Those of `steps`, which are inputs or outputs, that the job is judged on.
+template <typename T>
+std::vector<T> judged(const Job& job, const std::vector<T>& steps) {
+  return job.judged_steps.empty() ? steps : compress::picked(steps, job.judged_steps);
+}
+
 /// Whether a run leaves the numbers, past which PyTorch and Core ML define little.
 bool meets_nan(const Model& model, const Steps& steps) {
   bool found = false;
@@ -53,7 +60,7 @@ Steps generated_inputs(const Source& source, const CompileOptions& options) {
 Trial::Trial(Job& job, const Settings& settings)
     : job_(job),
       settings_(settings),
-      steps_(job.source->inputs),
+      steps_(judged(job, job.source->inputs)),
       source_(source_model(job.source->program, job.source->path)) {
   const Source& source = *job.source;
   const Tolerance& tolerance = settings.options.tolerance;
@@ -62,7 +69,10 @@ Trial::Trial(Job& job, const Settings& settings)
   steps_ = steps_.empty() ? generated_inputs(source, settings.options) : steps_;
   settings.options.progress(fmt::format("running {}", source.path));
   Reference reference{
-      source_, {}, steps_, source.expected.empty() ? run(source_, steps_) : source.expected};
+      source_,
+      {},
+      steps_,
+      source.expected.empty() ? run(source_, steps_) : judged(job, source.expected)};
   if (job.report.quantized_weights > 0) {
     compression_.emplace(reference, std::nullopt, true);
     reference.outputs = run(prepared_model(job), steps_);
@@ -70,7 +80,9 @@ Trial::Trial(Job& job, const Settings& settings)
   }
   arithmetic_.emplace(std::move(reference), tolerance, is_compressed_beside(source_, &source_));
   if (settings.is_half) {
-    fit_to_ranges(job, steps_, settings);
+    Steps fitted = compress::picked(source.inputs, job.extreme_steps);
+    std::ranges::copy(steps_, std::back_inserter(fitted));
+    fit_to_ranges(job, fitted, settings);
   }
 }
 
@@ -109,6 +121,11 @@ void Trial::judge(const Model& model) {
     excuse_unless_wrong_in_fp32(agreements);
   }
   job_.report.outputs = with_compression(std::move(agreements), given);
+  // Steps keep the numbers that the user knows them by.
+  const std::vector<int> numbers(job_.judged_steps.begin(), job_.judged_steps.end());
+  for (Agreement& agreement : job_.report.outputs) {
+    agreement.step = numbers.empty() ? agreement.step : numbers[agreement.step];
+  }
 }
 
 Agreements Trial::with_compression(Agreements arithmetic, const std::vector<Outputs>& given) {

@@ -86,6 +86,17 @@ void check_calls(const Model& model, const CallIndex& calls, const FunctionSite&
 
 }  // namespace
 
+uint64_t written_bytes(const Model& model) {
+  if (model.host) {
+    return executorch::write_pte(model).size();
+  }
+  uint64_t bytes = 0;
+  for (const auto& [name, content] : coreml::write_package(model.programs.at(0))) {
+    bytes += content.size();
+  }
+  return bytes;
+}
+
 void check_writable(const Model& model) {
   const CallIndex calls(model);
   for (const FunctionSite& site : function_sites(model)) {

@@ -19,6 +19,8 @@ constexpr double kMasked = -30000;
 constexpr double kSumLimit = 32768;
 /// Values are kept below this, so that inputs which were never tried have room (stream-overflow).
 constexpr double kLargestSafe = kSumLimit / 4;
+/// Output channels are computed this many at a time, and have to share a palette (slow-palette).
+constexpr int64_t kFastPaletteGroup = 8;
 /// Above this, `softplus` is reported to give 0 (softplus-overflow).
 constexpr double kSoftplusLimit = 10.3945;
 

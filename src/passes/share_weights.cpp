@@ -1,26 +1,11 @@
 #include <algorithm>
 #include <map>
 
+#include "ir/content_key.h"
 #include "passes/passes.h"
-#include "support/content_hash.h"
 
 namespace aneroid::passes {
 namespace {
-
-/// Hashes a weight without holding all of it.
-std::string content_key(const Tensor& tensor) {
-  constexpr int64_t kRun = 1 << 21;
-  Content content(to_string(tensor.type()));
-  const Tensor source = tensor.is_streamed() ? tensor : tensor.elements(0, tensor.count());
-  for (int64_t first = 0; first < tensor.count(); first += kRun) {
-    const int64_t count = std::min(kRun, tensor.count() - first);
-    content.append(byte_size(tensor.dtype(), count),
-                   [=] { return source.elements(first, count).bytes(); });
-  }
-  ContentHash hash;
-  hash.add(content);
-  return hash.uuid();
-}
 
 void share_within(Program& program) {
   constexpr int64_t kWorthSharing = 256;

@@ -14,7 +14,7 @@ macro(embed name)
 endmacro()
 embed(kPageMarkup page.html)
 embed(kPageStyle page.css)
-embed(kPageScript elements.js timeline.js groups.js neighbours.js op_table.js page.js)
+embed(kPageScript elements.js timeline.js groups.js neighbours.js op_table.js compression.js page.js)
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(WRITE ${generated}/report/page_generated.h.new "${constants}")

@@ -54,6 +54,7 @@ std::string to_html(std::span<const CheckReport> reports, const PageOptions& opt
   const std::vector<std::string> names = model_names(reports);
   JsonRecord data = {
       {"shown", options.shown}, {"remarks", options.remarks}, {"rules", rules_record(reports)}};
+  data["layers"] = json_array(options.layers, layer_record);
   for (size_t i = 0; i < reports.size(); ++i) {
     data["reports"].push_back(
         view_record(reports[i], i < options.labels.size() ? options.labels[i] : names[i]));

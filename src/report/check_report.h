@@ -3,6 +3,7 @@
 #include <span>
 #include <string>
 
+#include "compress/report.h"
 #include "report/terminal.h"
 #include "tasks/check.h"
 
@@ -26,6 +27,7 @@ struct PageOptions {
   std::vector<std::string> remarks;
   /// The index of the report that it opens on.
   int shown = 0;
+  std::vector<CompressedLayer> layers;
 };
 
 /// One web page that needs no other file and no network.

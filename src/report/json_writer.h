@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "compress/report.h"
 #include "tasks/check.h"
 
 // What the JSON renderers share. Kept out of the other headers, since it is slow to compile.
@@ -38,5 +39,7 @@ inline std::string json_text(const JsonRecord& record) {
 JsonRecord source_record(const std::optional<SourceLine>& source);
 JsonRecord finding_record(const Finding& finding);
 JsonRecord check_record(const CheckReport& report);
+
+JsonRecord layer_record(const CompressedLayer& layer);
 
 }  // namespace aneroid

@@ -79,6 +79,22 @@ JsonRecord compiled_method_record(const CompiledMethod& method) {
           {"fp32_ops", json_array(method.wide_ops, wide_record)}};
 }
 
+JsonRecord loss_record(const HeldOutLoss& loss) {
+  return {{"method", loss.method},
+          {"calibration_steps", loss.calibration_steps},
+          {"held_out_steps", loss.steps},
+          {"measures", loss.measures ? measures_record(*loss.measures) : JsonRecord()}};
+}
+
+JsonRecord compression_record(const std::optional<CompressionReport>& report) {
+  return report ? JsonRecord{{"bytes", report->bytes},
+                             {"parameters", report->parameters},
+                             {"bits", error_record(report->bits())},
+                             {"losses", json_array(report->losses, loss_record)},
+                             {"layers", json_array(report->layers, layer_record)}}
+                : JsonRecord();
+}
+
 JsonRecord place_record(const std::optional<Cause::Place>& place) {
   return place ? JsonRecord{{"what", place->what},
                             {"name", place->name},
@@ -97,6 +113,16 @@ JsonRecord cause_record(const Cause& cause) {
 
 }  // namespace
 
+JsonRecord layer_record(const CompressedLayer& layer) {
+  return {{"name", layer.name},
+          {"scheme", layer.scheme},
+          {"elements", layer.elements},
+          {"bytes", layer.bytes},
+          {"channel_scales", layer.is_scaled},
+          {"rotated", layer.is_rotated},
+          {"damage_share", error_record(layer.damage_share)}};
+}
+
 std::string to_json(const FixReport& report) {
   return json_text({{"schema", kReportSchema},
                     {"output", report.output},
@@ -105,6 +131,7 @@ std::string to_json(const FixReport& report) {
                     {"tolerance", json_or_null(report.tolerance)},
                     {"repairs", json_array(report.repairs, repair_record)},
                     {"runs", json_array(report.runs, run_record)},
+                    {"compression", compression_record(report.compression)},
                     {"kernels", report.new_kernels},
                     {"interface", report.new_interface},
                     {"before", check_record(report.before)},
@@ -119,6 +146,7 @@ std::string to_json(const CompileReport& report) {
                     {"tolerance", json_or_null(report.tolerance)},
                     {"methods", json_array(report.methods, compiled_method_record)},
                     {"repairs", json_array(report.repairs, repair_record)},
+                    {"compression", compression_record(report.compression)},
                     {"kernels", report.kernels},
                     {"interface", report.interface},
                     {"after", check_record(report.check)}});

@@ -16,6 +16,8 @@ std::string to_html(const FixReport& report);
 
 std::string to_text(const CompileReport& report, bool colour = false);
 std::string to_json(const CompileReport& report);
+/// The forecast, with the verdicts and what became of each weight.
+std::string to_html(const CompileReport& report);
 
 std::string to_text(const VerifyReport& report, bool colour = false);
 std::string to_json(const VerifyReport& report);

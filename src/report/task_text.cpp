@@ -1,12 +1,16 @@
 #include <algorithm>
 
 #include "report/check_report.h"
+#include "report/compression_report.h"
 #include "report/task_reports.h"
 #include "report/verdict_text.h"
 #include "support/text.h"
 
 namespace aneroid {
 namespace {
+
+constexpr std::string_view kWholeFile = "The file takes";
+constexpr std::string_view kRequantized = "The requantised weights take";
 
 std::string describe(const RepairAttempt& attempt, bool names_function) {
   const std::string place =
@@ -102,27 +106,35 @@ void print_needs(const CheckReport& report, Terminal& out) {
   out.paragraph(text);
 }
 
-void print_verdict(const CompiledMethod& method, const Tolerance& tolerance, Terminal& out) {
+std::string verdict_sentence(const CompiledMethod& method, const Tolerance& tolerance) {
   const std::string_view other = method.is_judged_by_pytorch ? "PyTorch" : "its source";
   const std::string_view inputs = method.has_generated_inputs ? "generated" : "your";
   const Verdict verdict = verdict_of(method.outputs);
   if (method.outputs.empty()) {
-    print_item(fmt::format("Not judged: `{}` was not run{}.", method.name,
-                           method.not_run.empty() ? "" : ": " + method.not_run),
-               out);
-  } else if (verdict == Verdict::Agrees) {
-    print_item(fmt::format("`{}` agrees with {} {}, run on this machine on {} inputs.", method.name,
-                           other, within(method.outputs, tolerance), inputs),
-               out);
-  } else if (verdict == Verdict::NotJudged) {
-    print_item(fmt::format("`{}` was run beside {} on {} inputs.", method.name, other, inputs),
-               out);
-  } else {
-    print_item(fmt::format("`{}` does not agree with {} on {} inputs:", method.name, other, inputs),
-               out);
+    return fmt::format("Not judged: `{}` was not run{}.", method.name,
+                       method.not_run.empty() ? "" : ": " + method.not_run);
   }
+  if (verdict == Verdict::Agrees) {
+    return fmt::format("`{}` agrees with {} {}, run on this machine on {} inputs.", method.name,
+                       other, within(method.outputs, tolerance), inputs);
+  }
+  return verdict == Verdict::NotJudged
+             ? fmt::format("`{}` was run beside {} on {} inputs.", method.name, other, inputs)
+             : fmt::format("`{}` does not agree with {} on {} inputs.", method.name, other, inputs);
+}
+
+void add_compression(PageOptions& page, const std::optional<CompressionReport>& report,
+                     std::string_view subject) {
+  if (report) {
+    std::ranges::copy(compression_summary(*report, subject), std::back_inserter(page.remarks));
+    page.layers = report->layers;
+  }
+}
+
+void print_verdict(const CompiledMethod& method, const Tolerance& tolerance, Terminal& out) {
+  print_item(verdict_sentence(method, tolerance), out);
   print_outputs(method.outputs, out);
-  if (method.has_generated_inputs && verdict != Verdict::Disagrees) {
+  if (method.has_generated_inputs && all_hold(method.outputs)) {
     print_item(
         "Not judged: what real inputs do to it. They may overflow fp16, or need more of it. Pass "
         "some with --inputs.",
@@ -213,6 +225,7 @@ std::string to_text(const FixReport& report, bool colour) {
                                report.output));
   }
   print_repairs(report.repairs, report.before, out);
+  print_compression(report.compression, kRequantized, out);
   if (!report.runs.empty()) {
     out.line("Run on this machine", Tint::Bold);
     std::ranges::for_each(report.runs,
@@ -252,7 +265,23 @@ std::string to_html(const FixReport& report) {
     page.remarks.push_back(fmt::format("{} {}.", attempt.is_applied ? "Repaired" : "Did not repair",
                                        describe(attempt, report.before.programs.size() > 1)));
   }
+  add_compression(page, report.compression, kRequantized);
   return to_html(std::vector{report.before, report.after}, page);
+}
+
+std::string to_html(const CompileReport& report) {
+  PageOptions page;
+  if (!report.is_written()) {
+    page.remarks.push_back(
+        fmt::format("Failed: {} was not written. {}", report.output, advice_for(report)));
+  }
+  for (const CompiledMethod& method : report.methods) {
+    page.remarks.push_back(verdict_sentence(method, report.tolerance));
+  }
+  add_compression(page, report.compression, kWholeFile);
+  CheckReport named = report.check;
+  named.path = report.output;
+  return to_html(std::vector{named}, page);
 }
 
 std::string to_text(const CompileReport& report, bool colour) {
@@ -268,6 +297,7 @@ std::string to_text(const CompileReport& report, bool colour) {
   std::ranges::for_each(report.methods, [&](const auto& method) {
     print_compiled_method(method, report.tolerance, out);
   });
+  print_compression(report.compression, kWholeFile, out);
   if (report.is_written()) {
     print_repairs(report.repairs, report.check, out);
     // It is PyTorch's own but for a package, and a language model's runs to pages.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "rewrite/encoding.h"
 #include "support/error.h"
@@ -24,15 +23,6 @@ void for_each_run(const Tensor& weight, int64_t first, int64_t count, Visit visi
   for (int64_t done = 0; done < count; done += kRun) {
     const Tensor run = range.elements(done, std::min(kRun, count - done)).as(DType::F32);
     visit(first + done, run.data<float>(), run.count());
-  }
-}
-
-/// The same over the whole weight, of which only a part is in memory at once.
-template <typename Visit>
-void for_each_run(const Tensor& weight, Visit visit) {
-  const int64_t step = weight.is_streamed() ? kPart : weight.count();
-  for (int64_t first = 0; first < weight.count(); first += step) {
-    for_each_run(weight, first, std::min(step, weight.count() - first), visit);
   }
 }
 
@@ -58,39 +48,6 @@ Bytes packed(const Tensor& codes, DType dtype) {
   Tensor pairs = Tensor::allocate(DType::U8, {codes.count() / 2});
   encoding::pack_pairs(codes.data<uint8_t>(), pairs.count(), pairs.mutable_data<uint8_t>());
   return pairs.bytes();
-}
-
-/// The points midway between neighbours.
-std::vector<double> borders_of(const std::vector<double>& sorted) {
-  std::vector<double> borders;
-  for (size_t i = 1; i < sorted.size(); ++i) {
-    borders.push_back((sorted[i - 1] + sorted[i]) / 2);
-  }
-  return borders;
-}
-
-std::vector<double> find_palette(std::vector<double> sample, int64_t entries) {
-  constexpr int kRounds = 64;
-  std::ranges::sort(sample);
-  std::vector<double> sums(sample.size() + 1);
-  std::partial_sum(sample.begin(), sample.end(), sums.begin() + 1);
-  std::vector<double> palette(entries);
-  for (int64_t i = 0; i < entries; ++i) {
-    palette[i] = sample.front() + (sample.back() - sample.front()) *
-                                      (static_cast<double>(i) + 0.5) / static_cast<double>(entries);
-  }
-  for (int round = 0; round < kRounds; ++round) {
-    const std::vector<double> borders = borders_of(palette);
-    for (int64_t i = 0, begin = 0; i < entries; ++i) {
-      const int64_t end = i + 1 == entries
-                              ? std::ssize(sample)
-                              : std::ranges::upper_bound(sample, borders[i]) - sample.begin();
-      palette[i] =
-          end > begin ? (sums[end] - sums[begin]) / static_cast<double>(end - begin) : palette[i];
-      begin = end;
-    }
-  }
-  return palette;
 }
 
 }  // namespace
@@ -119,32 +76,6 @@ QuantizedWeight quantize_evenly(const Tensor& weight, DType dtype, int64_t group
     return packed(codes, dtype);
   };
   return {Tensor::streamed(dtype, weight.shape(), produce), scales};
-}
-
-QuantizedWeight quantize_to_palette(const Tensor& weight, DType index_dtype) {
-  // Odd, so that the sample does not keep to a few columns.
-  const int64_t stride = (weight.count() >> 18) | 1;
-  std::vector<double> sample;
-  for_each_run(weight, [&](int64_t position, const float* values, int64_t count) {
-    for (int64_t i = (stride - position % stride) % stride; i < count; i += stride) {
-      require(std::abs(values[i]) < kHalfMax, "a weight is infinite, NaN or too large to quantise");
-      sample.push_back(values[i]);
-    }
-  });
-  Shape shape(weight.rank() + 2, 1);
-  shape[weight.rank()] = int64_t{1} << bits_of(index_dtype);
-  const Tensor palette =
-      Tensor::from_reals(DType::F16, shape, find_palette(std::move(sample), shape[weight.rank()]));
-  const auto produce = [=, borders = borders_of(palette.to_reals())](int64_t first, int64_t total) {
-    Tensor codes = Tensor::allocate(DType::U8, {total});
-    for_each_run(weight, first, total, [&](int64_t position, const float* values, int64_t count) {
-      std::transform(
-          values, values + count, codes.mutable_data<uint8_t>() + (position - first),
-          [&](float value) { return std::ranges::lower_bound(borders, value) - borders.begin(); });
-    });
-    return packed(codes, index_dtype);
-  };
-  return {Tensor::streamed(index_dtype, weight.shape(), produce), palette};
 }
 
 }  // namespace aneroid

@@ -15,7 +15,4 @@ struct QuantizedWeight {
 /// now, and again as the codes are read.
 QuantizedWeight quantize_evenly(const Tensor& weight, DType dtype, int64_t group);
 
-/// Finds the 2^bits values that stand best for the weight's, as `scales`, by Lloyd's method.
-QuantizedWeight quantize_to_palette(const Tensor& weight, DType index_dtype);
-
 }  // namespace aneroid

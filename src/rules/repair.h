@@ -18,8 +18,7 @@ struct RepairContext {
   Target target;
   /// Null unless the model has been run.
   const ObservedRanges* ranges = nullptr;
-  /// What requantised weights become.
-  DType weight_dtype = DType::I8;
+  Requantize requantize;
 
   const FunctionSite& site() const { return finding.site; }
   const Function& function() const { return function_at(model, site()); }

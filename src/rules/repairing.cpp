@@ -94,7 +94,7 @@ class Repairer {
   RepairContext context_in(Model& model, const Finding& finding) const {
     const auto seen = options_.ranges.find(finding.site.name);
     return {model, finding, target_for(model, finding.site, options_.target),
-            seen != options_.ranges.end() ? &seen->second : nullptr, options_.weight_dtype};
+            seen != options_.ranges.end() ? &seen->second : nullptr, options_.requantize};
   }
 
   static std::string run(const Repair& repair, const RepairContext& context) {
@@ -159,7 +159,7 @@ class Repairer {
     for (const CallSite call : calls) {
       edited_methods_.insert(call.method);
     }
-    return run(repair, {model_, finding, context.target, context.ranges, context.weight_dtype});
+    return run(repair, {model_, finding, context.target, context.ranges, context.requantize});
   }
 
   /// Returns whether it changed the model.

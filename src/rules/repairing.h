@@ -11,7 +11,7 @@ struct RepairOptions {
   TargetOptions target;
   /// Which repairs to try.
   std::function<bool(const Rule&, const Repair&)> is_wanted;
-  DType weight_dtype = DType::I8;
+  Requantize requantize;
   /// Empty unless the model has been run.
   ModelRanges ranges;
 };

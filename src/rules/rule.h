@@ -29,6 +29,10 @@ class Subject;
 struct Finding;
 struct RepairContext;
 
+/// Gives the layers with block scales in the function of this site's name other weights, and says
+/// what it did. It is the task that has the inputs to choose those by.
+using Requantize = std::function<std::string(const std::string& site, Function&)>;
+
 /// A cure for the findings of one rule.
 struct Repair {
   enum class Purpose : uint8_t {

@@ -109,7 +109,8 @@ CompileReport compile(const std::vector<Source>& sources, const Path& output,
       .interface = calling_convention(result.model),
       .kernels = new_kernels({}, result.model),
       .check = check(result.model, {{options.target.device, "", options.target.units}}),
-      .is_half = settings.is_half};
+      .is_half = settings.is_half,
+      .compression = result.compression};
   if (report.is_written()) {
     staged.commit();
   }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "compiler/options.h"
+#include "compress/report.h"
 #include "rules/repairing.h"
 #include "tasks/check.h"
 
@@ -28,6 +29,7 @@ struct CompileReport {
   /// Of what was written, or would have been.
   CheckReport check;
   bool is_half = true;
+  std::optional<CompressionReport> compression;
 
   /// False if the model disagreed with its source, in which case nothing was written.
   bool is_written() const;

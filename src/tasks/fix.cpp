@@ -1,6 +1,7 @@
 #include "tasks/fix.h"
 
 #include <algorithm>
+#include <functional>
 #include <set>
 
 #include "compiler/assemble.h"
@@ -12,6 +13,7 @@
 #include "tasks/destinations.h"
 #include "tasks/interface.h"
 #include "tasks/open.h"
+#include "tasks/requantize.h"
 #include "tasks/source.h"
 #include "tasks/staged_output.h"
 #include "verdict/judge.h"
@@ -30,8 +32,6 @@ RepairOptions repair_options(const FixOptions& options) {
             "cannot allow `{}`; the choices are interface and lossy.{}", grade,
             suggestion(grade, {"interface", "lossy"}));
   }
-  require(options.weights == "int8" || options.weights == "int4",
-          "cannot requantise to `{}`; the choices are int8 and int4", options.weights);
   std::set<const Rule*> only;
   for (const std::string& name : options.only) {
     const Rule& rule = repairing_rule(rule_named(name));
@@ -44,23 +44,7 @@ RepairOptions repair_options(const FixOptions& options) {
     return (only.empty() || only.contains(&rule)) &&
            (may_lose || repair.grade != RepairGrade::Lossy);
   };
-  return {options_for(options.target), is_wanted, dtype_named(options.weights).value()};
-}
-
-/// The methods, or the functions of a lone program, that can be called.
-std::vector<std::string> entry_points(const Model& model) {
-  std::vector<std::string> names;
-  if (!model.host) {
-    std::ranges::transform(model.programs.at(0).functions, std::back_inserter(names),
-                           &Function::name);
-    return names.empty() ? std::vector<std::string>{"main"} : names;
-  }
-  for (const Method& method : model.host->methods) {
-    if (std::ranges::any_of(method.delegates, &Delegate::is_core_ml)) {
-      names.push_back(method.name);
-    }
-  }
-  return names;
+  return {options_for(options.target), is_wanted};
 }
 
 class Fixing {
@@ -71,7 +55,9 @@ class Fixing {
         repairing_(repair_options(options)),
         staged_(output, model.host.has_value()),
         original_(model),
+        requantizer_(original_, options, run_options()),
         report_{.output = output.string(), .tolerance = options.tolerance} {
+    repairing_.requantize = std::bind_front(&Requantizer::apply, &requantizer_);
     // A package has no host to hide a moved boundary, so it borrows one until it has been checked.
     if (!model.host && allows(options, "interface") && model.programs.at(0).is_ml_program()) {
       with_context(model.path, [&] { compiler::add_host(original_); });
@@ -111,6 +97,7 @@ class Fixing {
       expose_layers(written);
     }
     report_.after = check(written, {options_.target});
+    report_.compression = result ? requantizer_.report(given_method(), report_.runs) : std::nullopt;
     report_.new_kernels = new_kernels(model_, written);
     if (calling_convention(written) != calling_convention(model_) &&
         allows(options_, "interface") && (is_exposed_ || !model_.host)) {
@@ -248,6 +235,7 @@ class Fixing {
   RepairOptions repairing_;
   StagedOutput staged_;
   Model original_;
+  Requantizer requantizer_;
   FixReport report_;
   bool is_exposed_ = false;
 };

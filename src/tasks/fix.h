@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "compress/report.h"
 #include "rules/repairing.h"
 #include "tasks/check.h"
 #include "verdict/repair_check.h"
@@ -19,12 +20,14 @@ struct FixOptions {
   std::vector<std::string> allow;
   /// The rules to repair; all if empty.
   std::vector<std::string> only;
-  /// What lossy repairs requantise to: "int8" or "int4".
-  std::string weights = "int8";
+  /// What lossy repairs requantise to, such as "int8". By default, a little more than it has.
+  std::string weights;
   Tolerance tolerance;
   Progress progress;
   /// Where the caller will write a web page, if anywhere, so that it is judged with the output.
   Path html;
+  /// In place of `weights`, the bits to spend on each requantised weight.
+  std::optional<double> bits;
 };
 
 struct FixReport {
@@ -39,6 +42,7 @@ struct FixReport {
   std::vector<std::string> new_kernels;
   /// How to call the model, if that has changed.
   std::vector<std::string> new_interface;
+  std::optional<CompressionReport> compression;
 
   /// False if the repaired model failed its check, in which case nothing was written.
   bool is_written() const;

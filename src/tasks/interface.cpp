@@ -153,4 +153,19 @@ std::vector<std::string> new_kernels(const Model& before, const Model& after) {
   return added;
 }
 
+std::vector<std::string> entry_points(const Model& model) {
+  std::vector<std::string> names;
+  if (!model.host) {
+    std::ranges::transform(model.programs.at(0).functions, std::back_inserter(names),
+                           &Function::name);
+    return names.empty() ? std::vector<std::string>{"main"} : names;
+  }
+  for (const Method& method : model.host->methods) {
+    if (std::ranges::any_of(method.delegates, &Delegate::is_core_ml)) {
+      names.push_back(method.name);
+    }
+  }
+  return names;
+}
+
 }  // namespace aneroid

@@ -17,4 +17,7 @@ std::vector<std::string> calling_convention(const Model& model);
 /// The portable kernels that `after` calls and `before` did not.
 std::vector<std::string> new_kernels(const Model& before, const Model& after);
 
+/// The methods that call Core ML, or the functions of a lone program.
+std::vector<std::string> entry_points(const Model& model);
+
 }  // namespace aneroid

@@ -7,26 +7,12 @@
 #include "rewrite/arithmetic.h"
 #include "rewrite/excerpt.h"
 #include "rewrite/movement.h"
+#include "tasks/interface.h"
 #include "tasks/staged_output.h"
 #include "verdict/judge.h"
 
 namespace aneroid {
 namespace {
-
-std::vector<std::string> probed_methods(const Model& model) {
-  std::vector<std::string> names;
-  if (!model.host) {
-    std::ranges::transform(model.programs.at(0).functions, std::back_inserter(names),
-                           &Function::name);
-    return names.empty() ? std::vector<std::string>{""} : names;
-  }
-  for (const Method& method : model.host->methods) {
-    if (std::ranges::any_of(method.delegates, &Delegate::is_core_ml)) {
-      names.push_back(method.name);
-    }
-  }
-  return names;
-}
 
 /// The steps of each function that a run calls. A value that it has had before starts a new one.
 void record_calls(const Model& model, const std::string& method, const Steps& steps,
@@ -58,7 +44,7 @@ std::vector<ProbedFunction> probe_functions(const Model& model, const std::strin
                                        : (first.is_ml_program() ? first.function(method).name : "");
   const int64_t bound = index_bound(model);
   std::map<const Function*, Steps> calls;
-  for (const std::string& name : probed_methods(model)) {
+  for (const std::string& name : entry_points(model)) {
     record_calls(model, name,
                  name == given && !inputs.empty()
                      ? inputs

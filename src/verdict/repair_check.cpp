@@ -269,6 +269,7 @@ void add_intended_changes(MethodRuns& runs, const RepairStages& models,
   try {
     moved = runs.judge_by(models.original, runs.run(models.original, numerics), {}, true)
                 .compare(comparison.old_outputs());
+    result.against_original = moved;
     std::ranges::copy(changed_outputs(moved, "as the repairs intend"),
                       std::back_inserter(result.changes));
   } catch (const Error&) {

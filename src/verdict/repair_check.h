@@ -25,6 +25,8 @@ struct RepairCheck {
   bool is_in_fp32 = false;
   /// A sentence for each output that was meant to change, and did.
   std::vector<std::string> changes;
+  /// How far those repairs moved the outputs, if the original ran.
+  Agreements against_original;
 
   bool passes() const { return all_hold(outputs); }
   Verdict verdict() const {

@@ -126,4 +126,12 @@ std::vector<OutputRole> output_roles(const Model& model, const std::string& meth
   return roles;
 }
 
+std::vector<OutputRole> output_roles(const Function& function) {
+  const RoleFinder finder(function);
+  std::vector<OutputRole> roles;
+  std::ranges::transform(function.body.outputs, std::back_inserter(roles),
+                         [&](ValueId id) { return finder.role_of(id); });
+  return roles;
+}
+
 }  // namespace aneroid

@@ -28,5 +28,7 @@ bool is_ranking(const Op& op);
 
 /// One for each output of the method, or none for a pipeline. They point into `model`.
 std::vector<OutputRole> output_roles(const Model& model, const std::string& method);
+/// The same for the outputs of one function.
+std::vector<OutputRole> output_roles(const Function& function);
 
 }  // namespace aneroid

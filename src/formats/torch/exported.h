@@ -74,6 +74,8 @@ struct ExportedProgram {
     std::string attribute;
     std::optional<Tensor> data;
     std::optional<Storage> storage;
+    /// Whether it was learned, unlike a buffer or a constant.
+    bool is_parameter = false;
   };
 
   struct Output {

@@ -187,6 +187,7 @@ ExportedProgram::Input read_input(const Json& json, const AttributeFinder& find_
           "it has an input of the kind `{}`, which is not supported", kind);
   const std::string attribute = spec.at(kind + "_name").get<std::string>();
   ExportedProgram::Input input = with_context(attribute, [&] { return find_data(attribute); });
+  input.is_parameter = kind == "parameter";
   // Only the Python package writes this, for a program in memory.
   if (const Json& place = member(spec, "storage"); place.is_object()) {
     input.storage = {place.at("address").get<std::string>(), true,

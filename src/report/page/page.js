@@ -144,6 +144,7 @@ function showReport(index) {
   document.getElementById("report").replaceChildren(el("div", {},
     verdictSection(report),
     data.reports.length > 1 && comparisonSection(index),
+    data.layers.length > 0 && compressionSection(data.layers),
     forecastSection(report, view.showOps),
     report.findings.length > 0 && el("section", {},
       el("h2", {}, "Findings"),

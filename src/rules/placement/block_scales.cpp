@@ -3,8 +3,6 @@
 #include <set>
 
 #include "analysis/layers.h"
-#include "rewrite/compressed.h"
-#include "rewrite/quantization.h"
 #include "rewrite/stored_weight.h"
 #include "rules/catalogue.h"
 #include "rules/placement/detour.h"
@@ -46,40 +44,8 @@ void check_block_scales(Subject& subject) {
   report_detour(subject, ops, detour_of(subject, ops), cause).severity = Severity::Warning;
 }
 
-int replace_block_weights(
-    const RepairContext& context,
-    const std::function<std::optional<Var>(Builder&, const StoredWeight&)>& replace) {
-  Function& function = context.edit();
-  const Graph graph(function);
-  std::set<ValueId> weights;
-  for (const BlockScaledLayer& layer : find_block_scaled_layers(graph)) {
-    if (layer.op->type == "linear" || layer.op->type == "conv" ||
-        graph.integer(*layer.op, "transpose_y", 0) != 0) {
-      weights.insert(layer.weight);
-    }
-  }
-  return rewrite(function, [&](Builder& builder, const Op& op) -> Replacement {
-    const auto weight = op.outputs.size() == 1 && weights.contains(op.outputs[0])
-                            ? StoredWeight::find(function, graph.uses, op.outputs[0])
-                            : std::nullopt;
-    if (!weight || weight->type().rank() < 2) {
-      return std::nullopt;
-    }
-    const std::optional<Var> value = replace(builder, *weight);
-    return value ? Replacement(Vars{*value}) : std::nullopt;
-  });
-}
-
 std::string apply_requantizing(const RepairContext& context) {
-  const int count =
-      replace_block_weights(context, [&](Builder& builder, const StoredWeight& weight) {
-        const QuantizedWeight quantized =
-            quantize_evenly(weight.decoded(), context.weight_dtype, 0);
-        return scaled_weight(builder, quantized.codes, quantized.scales.as(weight.type().dtype),
-                             std::nullopt);
-      });
-  return done_to(count, fmt::format("requantised weights to {} with one scale per channel",
-                                    name_of(context.weight_dtype)));
+  return context.requantize ? context.requantize(context.site().name, context.edit()) : "";
 }
 
 /// The most that decoding may add to a file. Whoever chose 4 bits for more than this meant it.
@@ -95,11 +61,18 @@ bool is_small(const Model& model, const Finding& finding) {
 }
 
 std::string apply_decoding(const RepairContext& context) {
-  return done_to(replace_block_weights(context,
-                                       [](Builder& builder, const StoredWeight& weight) {
-                                         return builder.constant(weight.decoded());
-                                       }),
-                 "stored small grouped weights decoded");
+  Function& function = context.edit();
+  const Graph graph(function);
+  std::set<ValueId> weights;
+  std::ranges::transform(find_block_scaled_layers(graph), std::inserter(weights, weights.end()),
+                         &BlockScaledLayer::weight);
+  const int count = rewrite(function, [&](Builder& builder, const Op& op) -> Replacement {
+    const auto weight = op.outputs.size() == 1 && weights.contains(op.outputs[0])
+                            ? StoredWeight::find(function, graph.uses, op.outputs[0])
+                            : std::nullopt;
+    return weight ? Replacement(Vars{builder.constant(weight->decoded())}) : std::nullopt;
+  });
+  return done_to(count, "stored small grouped weights decoded");
 }
 
 }  // namespace

@@ -23,6 +23,12 @@ struct WideLayer {
   int64_t limit = 0;
 };
 
+/// Whether `op` applies the scales of the layer before it, as follows a palette.
+bool scales_layer(const Function& function, const UseDef& uses, const Op& op) {
+  const Op* before = op.type == "mul" && op.input("x") ? uses.producer(*op.input("x")) : nullptr;
+  return before != nullptr && has_trait(*before, kLayer) && function.constant(op, "y") != nullptr;
+}
+
 std::vector<WideLayer> find_wide_layers(const Graph& graph, const Chip& chip) {
   std::vector<WideLayer> layers;
   for_each_op(graph.function.body, [&](const Op& op) {
@@ -36,7 +42,11 @@ std::vector<WideLayer> find_wide_layers(const Graph& graph, const Chip& chip) {
       return;
     }
     const int axis = is_conv ? 1 : rank - 1;
-    const int64_t limit = is_matmul ? extent_limit(chip, rank, axis) : channel_limit(chip);
+    const std::vector<const Op*>& users = graph.uses.users(op.outputs[0]);
+    const bool is_scaled =
+        rank > 2 && users.size() == 1 && scales_layer(graph.function, graph.uses, *users[0]);
+    const int64_t limit =
+        is_matmul || is_scaled ? extent_limit(chip, rank, axis) : channel_limit(chip);
     if (result[axis] > limit) {
       layers.push_back({&op, *weight, axis, result[axis], limit});
     }
@@ -81,10 +91,11 @@ class Splitting {
     Pieces pieces;
     if (const auto layer = std::ranges::find(layers_, &op, &WideLayer::op);
         layer != layers_.end()) {
-      pieces = {ids_of(split_outputs(builder, graph_, op,
-                                     (layer->outputs + kWidestPiece - 1) / kWidestPiece)),
+      pieces = {ids_of(split_outputs(builder, graph_, op, pieces_of(*layer), &weights_)),
                 layer->axis - builder[op.outputs[0]].rank()};
       layers_split_ += pieces.values.size() > 1 ? 1 : 0;
+    } else if (const WideLayer* tied = layer_tied_to(op)) {
+      return split_lookup(builder, graph_, op, *tied->op, pieces_of(*tied), weights_);
     } else if (op.input("x") && is_split(*op.input("x")) && op.outputs.size() == 1) {
       pieces = followed(builder, op, pieces_.at(*op.input("x")));
     }
@@ -104,6 +115,18 @@ class Splitting {
     /// Counted from the end.
     int axis = -1;
   };
+
+  static int64_t pieces_of(const WideLayer& layer) {
+    return (layer.outputs + kWidestPiece - 1) / kWidestPiece;
+  }
+
+  /// The wide layer whose weight `op` looks rows up in, if there is one.
+  const WideLayer* layer_tied_to(const Op& op) const {
+    const auto layer = op.type == "gather" && op.input("x")
+                           ? std::ranges::find(layers_, *op.input("x"), &WideLayer::weight)
+                           : layers_.end();
+    return layer != layers_.end() && layer->op->type == "linear" ? &*layer : nullptr;
+  }
 
   Pieces followed(Builder& builder, const Op& op, const Pieces& input) const {
     const Type result = builder[op.outputs[0]].type();
@@ -138,6 +161,7 @@ class Splitting {
   Graph graph_;
   std::vector<WideLayer> layers_;
   std::map<ValueId, Pieces> pieces_;
+  WeightPieces weights_;
   int layers_split_ = 0;
 };
 
@@ -160,10 +184,12 @@ std::string apply_split_wide_outputs(const RepairContext& context) {
 }
 
 bool names_a_layer(const Model& model, const Finding& finding) {
+  const Function& function = function_at(model, finding.site);
+  const UseDef uses(function);
   bool names_layer = false;
-  for_each_op(function_at(model, finding.site).body, [&](const Op& op) {
-    names_layer =
-        names_layer || (has_trait(op, kLayer) && std::ranges::binary_search(finding.ops, op.index));
+  for_each_op(function.body, [&](const Op& op) {
+    names_layer |= (has_trait(op, kLayer) || scales_layer(function, uses, op)) &&
+                   std::ranges::binary_search(finding.ops, op.index);
   });
   return names_layer;
 }

@@ -1,4 +1,5 @@
 #include "analysis/layers.h"
+#include "ir/core_ml_facts.h"
 #include "rules/catalogue.h"
 #include "rules/placement/detour.h"
 #include "support/text.h"
@@ -6,14 +7,12 @@
 namespace aneroid::rules {
 namespace {
 
-constexpr int64_t kEnoughChannels = 8;
-
 void check_slow_palette(Subject& subject) {
   const LatencyModel model(*subject.target.chip);
   double ms = 0;
   const Ops ops = subject.eligible_ops(kLayer, [&](const Op& op) {
     const int64_t group = weight_format(subject.graph, op).palette_group;
-    const bool is_slow = group > 0 && group < kEnoughChannels;
+    const bool is_slow = group > 0 && group < kFastPaletteGroup;
     ms += is_slow ? model.palette_penalty_ms(subject.graph, op) : 0;
     return is_slow;
   });

@@ -1,4 +1,4 @@
-#include "cli/status_line.h"
+#include "support/status_line.h"
 
 #include <unistd.h>
 
@@ -7,7 +7,7 @@
 
 #include "support/text.h"
 
-namespace aneroid::cli {
+namespace aneroid {
 
 StatusLine::StatusLine() {
   if (::isatty(STDERR_FILENO) != 0) {
@@ -48,4 +48,4 @@ void StatusLine::show_until_done() {
   }
 }
 
-}  // namespace aneroid::cli
+}  // namespace aneroid

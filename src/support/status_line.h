@@ -7,7 +7,7 @@
 
 #include "support/progress.h"
 
-namespace aneroid::cli {
+namespace aneroid {
 
 /// Shows what a task is doing, and for how long, on standard error if that is a terminal. It
 /// appears after the first second, and is erased at the end.
@@ -30,4 +30,11 @@ class StatusLine {
   std::thread thread_;
 };
 
-}  // namespace aneroid::cli
+/// Calls `task` with a Progress that shows on the terminal until it returns.
+template <typename Task>
+auto with_status(Task task) {
+  StatusLine status;
+  return task(status.progress());
+}
+
+}  // namespace aneroid
