@@ -36,6 +36,7 @@ Compression::Compression(std::vector<Job> jobs, const Settings& settings)
           mapped(models_, [](const Model& model) { return &model.programs.at(0).function(); }),
           settings.compression,
           {.takes_table = [&](const Tensor& table) { return parameters_.contain(table); }},
+          [&](std::vector<Function> functions, double) { return cost_of(std::move(functions)); },
           settings.options.progress) {
   if (const std::optional<double> bits = settings.compression.bits) {
     require(std::ranges::any_of(jobs_, has_real_inputs),
@@ -43,8 +44,7 @@ Compression::Compression(std::vector<Job> jobs, const Settings& settings)
             "not. --weights works without any");
     require(parameters_.count() > 0, "it has no parameters for --bits to go by");
     most_bytes_ = std::floor(*bits * static_cast<double>(parameters_.count()) / 8);
-    least_bytes_ =
-        compressor_.least_bytes([&](auto functions) { return cost_of(std::move(functions)); });
+    least_bytes_ = compressor_.least_bytes();
     require_room();
     constexpr double kUsualAdditions = 0.001;
     reserve_ = std::min(kUsualAdditions * *most_bytes_, *most_bytes_ - least_bytes_);
@@ -109,8 +109,7 @@ compress::Cost Compression::cost_of(std::vector<Function> functions) const {
 }
 
 std::vector<Job> Compression::compressed_jobs() {
-  compressor_.compress(most_bytes_ ? std::optional(*most_bytes_ - reserve_) : std::nullopt,
-                       [&](auto functions) { return cost_of(std::move(functions)); });
+  compressor_.compress(most_bytes_ ? std::optional(*most_bytes_ - reserve_) : std::nullopt);
   std::vector<Job> jobs = jobs_;
   for (int i = 0; i < std::ssize(jobs); ++i) {
     jobs[i].report.quantized_weights = compressor_.apply(i, jobs[i].program.function);

@@ -10,8 +10,10 @@
 namespace aneroid::compress {
 
 Compressor::Compressor(std::vector<const Function*> functions, const Goal& goal, const Scope& scope,
-                       const Progress& progress)
-    : progress_(progress), inventory_(take_inventory(std::move(functions), goal, scope)) {
+                       ModelCost cost_of, const Progress& progress)
+    : cost_of_(std::move(cost_of)),
+      progress_(progress),
+      inventory_(take_inventory(std::move(functions), goal, scope)) {
   for (const Function* function : inventory_.functions) {
     require(inventory_.weights.empty() || function->opset() >= goal.opset(),
             "these weights need iOS {} or later", static_cast<int>(goal.opset()));
@@ -22,7 +24,7 @@ const Rotation* Compressor::rotation_in(const Plan& plan, int group) const {
   return plan.is_rotated[group] ? &survey_.rotations[group].value() : nullptr;
 }
 
-Cost Compressor::cost_with(const Plan& plan, const ModelCost& cost_of) const {
+Cost Compressor::cost_with(const Plan& plan) const {
   progress_("trying a plan for size and speed");
   std::vector<Encoded> stand_ins;
   for (int i = 0; i < std::ssize(inventory_.weights); ++i) {
@@ -34,24 +36,24 @@ Cost Compressor::cost_with(const Plan& plan, const ModelCost& cost_of) const {
   for (int i = 0; i < std::ssize(inventory_.functions); ++i) {
     emit(inventory_, i, stand_ins, functions.emplace_back(*inventory_.functions[i]));
   }
-  return cost_of(std::move(functions));
+  return cost_of_(std::move(functions), plan.bytes());
 }
 
-double Compressor::least_bytes(const ModelCost& cost_of) const {
-  return cost_with(smallest_plan(inventory_), cost_of).bytes;
+double Compressor::least_bytes() const {
+  return cost_with(smallest_plan(inventory_)).bytes;
 }
 
 void Compressor::calibrate(const std::vector<Workload>& workloads) {
   calibration_ = compress::calibrate(inventory_, workloads, progress_);
-  survey_ = survey(pool_, inventory_, calibration_, progress_);
+  const bool may_rotate =
+      std::ranges::any_of(calibration_.sensitivities, &Sensitivity::is_measured) &&
+      has_time_to_rotate(inventory_, std::bind_front(&Compressor::cost_with, this));
+  survey_ = survey(pool_, inventory_, calibration_, may_rotate, progress_);
 }
 
-void Compressor::compress(std::optional<double> bytes, const ModelCost& cost_of,
-                          bool counts_weights_alone) {
-  plan_ = choose_plan(inventory_, calibration_, survey_, bytes, [&](const Plan& plan) {
-    const Cost cost = cost_with(plan, cost_of);
-    return Cost{counts_weights_alone ? plan.bytes() : cost.bytes, cost.ms};
-  });
+void Compressor::compress(std::optional<double> bytes) {
+  plan_ = choose_plan(inventory_, calibration_, survey_, bytes,
+                      std::bind_front(&Compressor::cost_with, this));
   encoded_.assign(inventory_.weights.size(), {});
   Spill spill;
   Countdown countdown(progress_, "rounding (3 of 3)", work_of(inventory_));
@@ -64,6 +66,7 @@ void Compressor::compress(std::optional<double> bytes, const ModelCost& cost_of,
 void Compressor::round_group(int index, Spill& spill) {
   const Rotation* rotation = rotation_in(plan_, index);
   const Feedback feedback = GroupInputs(pool_, inventory_, calibration_, index).feedback(rotation);
+  const std::vector<float> columns = feedback.column_costs();
   for (const int i : inventory_.groups[index].weights) {
     const Weight& weight = inventory_.weights[i];
     const Sensitivity& sensitivity = calibration_.sensitivities[i];
@@ -77,7 +80,7 @@ void Compressor::round_group(int index, Spill& spill) {
       } else if (!scheme.is_plain()) {
         Tensor values = readable_by_rows(weight.values);
         values = rotation != nullptr ? rotation->of_weight(values) : values;
-        const Grid grid = GridFitter(pool_, values, sensitivity.rows).fit(choice.form);
+        const Grid grid = GridFitter(pool_, values, {sensitivity.rows, columns}).fit(choice.form);
         const Feedback::Rounded rounded =
             feedback.round(pool_, values, grid, scheme.dtype, sensitivity.rows);
         encoded_[i] = encode(choice.form, grid, spill.keep(rounded.codes));

@@ -84,8 +84,12 @@ bool Feedback::factor_band(ThreadPool& pool, int64_t first, int64_t end) {
   return true;
 }
 
-double Feedback::gain() const {
-  return std::accumulate(pivots_.begin(), pivots_.end(), 0.0);
+std::vector<float> Feedback::column_costs() const {
+  std::vector<float> costs(order_.size());
+  for (size_t i = 0; i < costs.size(); ++i) {
+    costs[order_[i]] = pivots_[i];
+  }
+  return costs;
 }
 
 /// Rounds a block of rows, which it holds by columns so that all of them move together.

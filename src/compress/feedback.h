@@ -18,8 +18,9 @@ class Feedback {
   /// `covariance` must be positive definite.
   Feedback(ThreadPool& pool, const Tensor& covariance);
 
-  /// The mean square error of an output, if rounding gives each column a square error of 1.
-  double gain() const;
+  /// For each column, the mean square error of an output that is left of a square error of 1 in
+  /// rounding it.
+  std::vector<float> column_costs() const;
 
   struct Rounded {
     /// Of `dtype`, and in the weight's shape.

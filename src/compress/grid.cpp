@@ -37,12 +37,12 @@ double Form::bytes(const Shape& shape) const {
   return static_cast<double>(byte_size(scheme.dtype, count) + 2 * halves);
 }
 
-GridFitter::GridFitter(ThreadPool& pool, Tensor weight, std::span<const float> importance)
+GridFitter::GridFitter(ThreadPool& pool, Tensor weight, Importance importance)
     : pool_(pool),
       weight_(std::move(weight)),
       importance_(importance),
-      peaks_(importance.size()),
-      row_scales_(importance.size()) {
+      peaks_(importance.rows.size()),
+      row_scales_(importance.rows.size()) {
   for_each_block(pool, weight_, [&](const RowBlock& block) {
     for (int64_t i = 0; i < block.count; ++i) {
       float peak = 0;
@@ -56,7 +56,7 @@ GridFitter::GridFitter(ThreadPool& pool, Tensor weight, std::span<const float> i
       peaks_[block.first + i] = peak;
       // Between the size that suits most of the row and the one that reaches its outliers.
       row_scales_[block.first + i] =
-          std::sqrt(peak * std::sqrt(squares / static_cast<float>(block.columns)));
+          std::pow(peak, 0.75F) * std::pow(squares / static_cast<float>(block.columns), 0.125F);
     }
   });
   // No scale is below 1, so a sum is never larger before its scale than after. Nor may it be much
@@ -86,8 +86,11 @@ Histogram GridFitter::histogram(const std::vector<float>& scales, int bins, int6
     for (int64_t i = 0; i < block.count; ++i) {
       const int64_t row = first + block.first + i;
       const float inverse = 1 / scales[row];
-      const double weight = double{importance_[row]} * scales[row] * scales[row];
-      std::ranges::for_each(block.row(i), [&](float value) { sum.add(value * inverse, weight); });
+      const double weight = double{importance_.rows[row]} * scales[row] * scales[row];
+      const float* column = importance_.columns.data();
+      for (const float value : block.row(i)) {
+        sum.add(value * inverse, weight * *column++);
+      }
     }
   };
   std::vector<Histogram> parts =
@@ -115,6 +118,17 @@ Grid GridFitter::fit(const Form& form) const {
   return grid;
 }
 
+double GridFitter::cost_of_even(const Form& form) const {
+  const std::vector<float> scales = scales_for(form);
+  const size_t blocks = scales.size() / peaks_.size();
+  double sum = 0;
+  for (size_t i = 0; i < scales.size(); ++i) {
+    sum += double{importance_.rows[i / blocks]} * scales[i] * scales[i] / 12;
+  }
+  return sum * std::accumulate(importance_.columns.begin(), importance_.columns.end(), 0.0) /
+         static_cast<double>(blocks);
+}
+
 std::vector<double> GridFitter::costs(std::span<const Form> forms) const {
   // Past this, twice the entries give a quarter of the error.
   constexpr int kMostEntries = 64;
@@ -124,23 +138,16 @@ std::vector<double> GridFitter::costs(std::span<const Form> forms) const {
     if (form.scheme.is_plain()) {
       return 0.0;
     }
-    const std::vector<float> scales = scales_for(form);
     if (form.scheme.is_even()) {
-      const int64_t blocks = std::ssize(scales) / rows;
-      double sum = 0;
-      for (int64_t i = 0; i < std::ssize(scales); ++i) {
-        sum += double{importance_[i / blocks]} * scales[i] * scales[i] / 12;
-      }
-      return sum / static_cast<double>(blocks);
+      return cost_of_even(form);
     }
     std::optional<Clustering>& clustering = clusterings[form.is_scaled ? 1 : 0];
     if (!clustering) {
-      clustering.emplace(histogram(scales, 32 * kMostEntries, 0, rows), kMostEntries);
+      clustering.emplace(histogram(scales_for(form), 32 * kMostEntries, 0, rows), kMostEntries);
     }
     const int entries = 1 << form.scheme.bits();
     const double finer = std::max(entries / kMostEntries, 1);
-    return clustering->error(std::min(entries, kMostEntries)) / (finer * finer) *
-           static_cast<double>(rows) / static_cast<double>(weight_.count());
+    return clustering->error(std::min(entries, kMostEntries)) / (finer * finer);
   };
   std::vector<double> result;
   std::ranges::transform(forms, std::back_inserter(result), cost_of);

@@ -28,24 +28,31 @@ struct Grid {
   std::vector<Levels> levels;
 };
 
-/// Fits grids to one weight, so that the errors of important rows are the least.
+/// What a square error in an element costs: its row's entry times its column's.
+struct Importance {
+  std::span<const float> rows;
+  std::span<const float> columns;
+};
+
+/// Fits grids to one weight, so that its important errors are the least. The few weights that meet
+/// a massive input thus get levels of their own.
 class GridFitter {
  public:
-  /// `importance` is what a square error costs in each row. Throws an Error unless fp16 holds the
-  /// weight.
-  GridFitter(ThreadPool& pool, Tensor weight, std::span<const float> importance);
+  /// Throws an Error unless fp16 holds the weight.
+  GridFitter(ThreadPool& pool, Tensor weight, Importance importance);
 
   Grid fit(const Form& form) const;
-  /// For each form, about what rounding to the nearest level costs, for each column.
+  /// For each form, about what rounding to the nearest level costs.
   std::vector<double> costs(std::span<const Form> forms) const;
 
  private:
   std::vector<float> scales_for(const Form& form) const;
+  double cost_of_even(const Form& form) const;
   Histogram histogram(const std::vector<float>& scales, int bins, int64_t first, int64_t end) const;
 
   ThreadPool& pool_;
   Tensor weight_;
-  std::span<const float> importance_;
+  Importance importance_;
   /// The largest magnitude in each row, and its scale for a palette.
   std::vector<float> peaks_;
   std::vector<float> row_scales_;

@@ -64,6 +64,11 @@ Scheme fitted(const Scheme& scheme, const Shape& shape) {
   return {scheme.is_even() ? DType::I8 : scheme.dtype};
 }
 
+/// With 8 bits or with block scales, outliers cost too little to pay for the extra ops.
+bool gains_by_rotation(const Scheme& scheme) {
+  return scheme.bits() < 8 && (scheme.is_palette() || scheme.group == 0);
+}
+
 class Taker {
  public:
   Taker(std::vector<const Function*> functions, const Goal& goal, const Scope& scope)
@@ -80,6 +85,11 @@ class Taker {
     }
     std::erase_if(inventory_.weights, [](const Weight& weight) { return weight.schemes.empty(); });
     form_groups();
+    for (Group& group : inventory_.groups) {
+      group.can_rotate &= std::ranges::any_of(group.weights, [&](int i) {
+        return std::ranges::any_of(inventory_.weights[i].schemes, gains_by_rotation);
+      });
+    }
     return std::move(inventory_);
   }
 

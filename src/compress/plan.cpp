@@ -16,6 +16,13 @@ Plan uniform_plan(const Inventory& inventory, const std::function<Scheme(const W
   return plan;
 }
 
+/// What `--weights int8` gives.
+Plan int8_plan(const Inventory& inventory) {
+  return uniform_plan(inventory, [](const Weight& weight) {
+    return std::ranges::any_of(weight.uses, &Use::is_layer) ? Scheme{DType::I8} : Scheme{};
+  });
+}
+
 /// Its damage at one size for all options, given that one more bit quarters an error.
 double merit_of(const Option& option, const Weight& weight) {
   return option.damage * std::exp2(16 * option.bytes / static_cast<double>(weight.values.count()));
@@ -41,7 +48,7 @@ class Planner {
     if (rotated.empty()) {
       return plain;
     }
-    const double most_ms = cost_of_(uniform_plan(inventory_, int8_scheme)).ms;
+    const double most_ms = cost_of_(int8_plan(inventory_)).ms;
     while (!rotated.empty() && plain_cost.ms < most_ms) {
       const auto [plan, cost] = fitted(rotated);
       if (cost.ms <= most_ms && cost.bytes <= bytes_.value_or(INFINITY)) {
@@ -55,11 +62,6 @@ class Planner {
   }
 
  private:
-  /// What `--weights int8` gives it.
-  static Scheme int8_scheme(const Weight& weight) {
-    return std::ranges::any_of(weight.uses, &Use::is_layer) ? Scheme{DType::I8} : Scheme{};
-  }
-
   /// The options that are left to a weight. One that no step reached cannot compete for bits, and
   /// gets what the others have on average, or the next size up.
   std::vector<Option> options_for(size_t index, bool is_rotated) const {
@@ -167,6 +169,13 @@ double Plan::bytes() const {
 
 Plan smallest_plan(const Inventory& inventory) {
   return uniform_plan(inventory, [](const Weight& weight) { return weight.schemes[0]; });
+}
+
+bool has_time_to_rotate(const Inventory& inventory, const PlanCost& cost_of) {
+  // Less than this would pay for hardly any, and pricing them all takes a while.
+  constexpr double kLeastRoom = 0.01;
+  return std::ranges::any_of(inventory.groups, &Group::can_rotate) &&
+         cost_of(smallest_plan(inventory)).ms < (1 - kLeastRoom) * cost_of(int8_plan(inventory)).ms;
 }
 
 Plan choose_plan(const Inventory& inventory, const Calibration& calibration, const Survey& survey,

@@ -29,26 +29,18 @@ std::vector<Form> forms_of(const Weight& weight) {
   return forms;
 }
 
-/// With 8 bits or with block scales, outliers cost too little to pay for the extra ops.
-bool may_gain_by_rotation(const Weight& weight) {
-  return std::ranges::any_of(weight.schemes, [](const Scheme& scheme) {
-    return scheme.bits() < 8 && (scheme.is_palette() || scheme.group == 0);
-  });
-}
-
 class GroupSurvey {
  public:
   GroupSurvey(ThreadPool& pool, const Inventory& inventory, const Calibration& calibration,
               Survey& result)
       : pool_(pool), inventory_(inventory), calibration_(calibration), result_(result) {}
 
-  void run(int index) {
+  void run(int index, bool may_rotate) {
     const std::vector<int>& members = inventory_.groups[index].weights;
-    const auto any = [&](auto test) {
-      return std::ranges::any_of(members, [&](int i) { return test(inventory_.weights[i]); });
-    };
-    if (!any([](const Weight& weight) { return forms_of(weight).size() > 1; }) &&
-        (!any(may_gain_by_rotation) || calibration_.covariances[index].samples() == 0)) {
+    may_rotate &=
+        calibration_.covariances[index].samples() > 0 && inventory_.groups[index].can_rotate;
+    const auto has_one_form = [&](int i) { return forms_of(inventory_.weights[i]).size() == 1; };
+    if (!may_rotate && std::ranges::all_of(members, has_one_form)) {
       // There is no choice to make, so the weights are not read.
       for (const int i : members) {
         const Form form = forms_of(inventory_.weights[i])[0];
@@ -58,28 +50,26 @@ class GroupSurvey {
     }
     const GroupInputs inputs(pool_, inventory_, calibration_, index);
     price(members, inputs, nullptr);
-    std::optional<Rotation>& rotation = result_.rotations[index];
-    rotation = any(may_gain_by_rotation) ? inputs.rotation() : std::nullopt;
-    if (rotation) {
-      price(members, inputs, &*rotation);
+    if (may_rotate) {
+      price(members, inputs, &result_.rotations[index].emplace(inputs.rotation()));
     }
   }
 
  private:
   void price(const std::vector<int>& members, const GroupInputs& inputs, const Rotation* rotation) {
-    const double gain = inputs.feedback(rotation).gain();
+    const std::vector<float> columns = inputs.feedback(rotation).column_costs();
     for (const int i : members) {
       const Weight& weight = inventory_.weights[i];
       const Tensor values = readable_by_rows(weight.values);
       const std::vector<Form> forms = forms_of(weight);
       const std::vector<double> costs = with_context(weight.name, [&] {
         return GridFitter(pool_, rotation != nullptr ? rotation->of_weight(values) : values,
-                          calibration_.sensitivities[i].rows)
+                          {calibration_.sensitivities[i].rows, columns})
             .costs(forms);
       });
       for (size_t form = 0; form < forms.size(); ++form) {
         result_.options[i][rotation != nullptr ? 1 : 0].push_back(
-            {forms[form], forms[form].bytes(values.shape()), gain * costs[form]});
+            {forms[form], forms[form].bytes(values.shape()), costs[form]});
       }
     }
   }
@@ -108,7 +98,7 @@ GroupInputs::GroupInputs(ThreadPool& pool, const Inventory& inventory,
   // median sets the size, since a few massive channels swamp the mean.
   const double scarcity = static_cast<double>(group_.columns) / static_cast<double>(seen.samples());
   double damping =
-      (0.02 + std::min(scarcity / 4, 4.0)) * positive_median(diagonal_of(*covariance_));
+      (0.05 + std::min(scarcity / 2, 4.0)) * positive_median(diagonal_of(*covariance_));
   // A lookup sees each element's own error, which feedback must therefore not inflate.
   for (const int i : group_.weights) {
     const Sensitivity& own = calibration.sensitivities[i];
@@ -140,11 +130,8 @@ std::vector<float> GroupInputs::weight_energy() const {
   return {sums.begin(), sums.end()};
 }
 
-std::optional<Rotation> GroupInputs::rotation() const {
-  if (!covariance_ || !group_.can_rotate) {
-    return std::nullopt;
-  }
-  return Rotation(diagonal_of(*covariance_), weight_energy());
+Rotation GroupInputs::rotation() const {
+  return {diagonal_of(covariance_.value()), weight_energy()};
 }
 
 Feedback GroupInputs::feedback(const Rotation* rotation) const {
@@ -166,13 +153,13 @@ double work_of(const Inventory& inventory, const Group& group) {
 }
 
 Survey survey(ThreadPool& pool, const Inventory& inventory, const Calibration& calibration,
-              const Progress& progress) {
+              bool may_rotate, const Progress& progress) {
   Survey result;
   result.rotations.resize(inventory.groups.size());
   result.options.resize(inventory.weights.size());
   Countdown countdown(progress, "weighing schemes (2 of 3)", work_of(inventory));
   for (int i = 0; i < std::ssize(inventory.groups); ++i) {
-    GroupSurvey(pool, inventory, calibration, result).run(i);
+    GroupSurvey(pool, inventory, calibration, result).run(i, may_rotate);
     countdown.advance(work_of(inventory, inventory.groups[i]));
   }
   return result;

@@ -18,8 +18,8 @@ class GroupInputs {
   GroupInputs(ThreadPool& pool, const Inventory& inventory, const Calibration& calibration,
               int group);
 
-  /// Nothing if the group cannot be rotated, or no step reached it.
-  std::optional<Rotation> rotation() const;
+  /// Some step must have reached the group.
+  Rotation rotation() const;
   /// `rotation` may be null.
   Feedback feedback(const Rotation* rotation) const;
 
@@ -42,7 +42,7 @@ struct Survey {
 };
 
 Survey survey(ThreadPool& pool, const Inventory& inventory, const Calibration& calibration,
-              const Progress& progress);
+              bool may_rotate, const Progress& progress);
 
 /// About the time that factoring a group's inputs and rounding its weights takes.
 double work_of(const Inventory& inventory, const Group& group);

@@ -60,27 +60,27 @@ void Requantizer::compress_with(const Steps& steps) {
   std::ranges::transform(sites_, std::back_inserter(functions),
                          [&](const FunctionSite& site) { return &function_at(model_, site); });
   const compress::Goal goal = goal_for(block_scaled_bits(functions), !steps.empty());
-  auto compressor = std::make_unique<compress::Compressor>(
-      functions, goal, compress::Scope{has_block_scales}, options_.progress);
-  const compress::Inventory& inventory = compressor->inventory();
-  std::optional<double> bytes;
-  if (goal.bits) {
-    bytes = *goal.bits * inventory.elements() / 8;
-    const double least = compress::smallest_plan(inventory).bytes();
-    require(least <= *bytes || !asked_.bits,
-            "{:g} bits cannot be met; the weights take at least {:.2f}", *goal.bits,
-            8 * least / inventory.elements());
-  }
-  compressor->calibrate({{&model_, run_, steps}});
-  const auto cost_of = [&](const std::vector<Function>& changed) {
-    compress::Cost cost;
+  const auto cost_of = [this](const std::vector<Function>& changed, double weight_bytes) {
+    compress::Cost cost{weight_bytes};
     for (size_t i = 0; i < changed.size(); ++i) {
       cost.ms +=
           forecast(changed[i], target_for(model_, sites_[i], options_for(options_.target))).ms;
     }
     return cost;
   };
-  compressor->compress(bytes, cost_of, true);
+  auto compressor = std::make_unique<compress::Compressor>(
+      functions, goal, compress::Scope{has_block_scales}, cost_of, options_.progress);
+  const compress::Inventory& inventory = compressor->inventory();
+  std::optional<double> bytes;
+  if (goal.bits) {
+    bytes = *goal.bits * inventory.elements() / 8;
+    const double least = compressor->least_bytes();
+    require(least <= *bytes || !asked_.bits,
+            "{:g} bits cannot be met; the weights take at least {:.2f}", *goal.bits,
+            8 * least / inventory.elements());
+  }
+  compressor->calibrate({{&model_, run_, steps}});
+  compressor->compress(bytes);
   compressor_ = std::move(compressor);
 }
 
