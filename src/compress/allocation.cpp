@@ -1,7 +1,10 @@
 #include "compress/allocation.h"
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 #include <queue>
+#include <utility>
 
 namespace aneroid::compress {
 namespace {
@@ -17,9 +20,8 @@ struct Upgrade {
   }
 };
 
-}  // namespace
-
-std::vector<Option> allocate(const std::vector<std::vector<Option>>& options, double bytes) {
+/// Takes the upgrades that save the most for each byte, for as long as they fit.
+std::vector<Option> greedily(const std::vector<std::vector<Option>>& options, double bytes) {
   std::vector<Option> chosen;
   for (const std::vector<Option>& own : options) {
     chosen.push_back(std::ranges::min(own, {}, &Option::bytes));
@@ -54,6 +56,33 @@ std::vector<Option> allocate(const std::vector<std::vector<Option>>& options, do
     offer(best.weight);
   }
   return chosen;
+}
+
+double total(const std::vector<Option>& options, double Option::* measure) {
+  return std::transform_reduce(options.begin(), options.end(), 0.0, std::plus(),
+                               std::mem_fn(measure));
+}
+
+}  // namespace
+
+std::vector<Option> allocate(std::vector<std::vector<Option>> options, double bytes) {
+  std::vector<Option> best = greedily(options, bytes);
+  if (options.empty()) {
+    return best;
+  }
+  // One step of a vocabulary's table is a good part of the file, and may no longer fit when its
+  // turn comes, so each of its options is tried.
+  std::vector<Option>& largest =
+      *std::ranges::max_element(options, {}, [](const auto& own) { return own.back().bytes; });
+  for (const Option& option : std::exchange(largest, {})) {
+    largest = {option};
+    std::vector<Option> other = greedily(options, bytes);
+    if (total(other, &Option::bytes) <= bytes &&
+        total(other, &Option::damage) < total(best, &Option::damage)) {
+      best = std::move(other);
+    }
+  }
+  return best;
 }
 
 }  // namespace aneroid::compress

@@ -15,6 +15,6 @@ struct Option {
 
 /// One of each weight's options, so that they take at most `bytes` and do little damage. If none
 /// fit, the smallest.
-std::vector<Option> allocate(const std::vector<std::vector<Option>>& options, double bytes);
+std::vector<Option> allocate(std::vector<std::vector<Option>> options, double bytes);
 
 }  // namespace aneroid::compress

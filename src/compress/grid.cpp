@@ -143,7 +143,7 @@ std::vector<double> GridFitter::costs(std::span<const Form> forms) const {
     }
     std::optional<Clustering>& clustering = clusterings[form.is_scaled ? 1 : 0];
     if (!clustering) {
-      clustering.emplace(histogram(scales_for(form), 32 * kMostEntries, 0, rows), kMostEntries);
+      clustering.emplace(histogram(scales_for(form), 16 * kMostEntries, 0, rows), kMostEntries);
     }
     const int entries = 1 << form.scheme.bits();
     const double finer = std::max(entries / kMostEntries, 1);

@@ -94,7 +94,7 @@ class Planner {
     for (size_t i = 0; i < inventory_.weights.size(); ++i) {
       options.push_back(options_for(i, plan.is_rotated[inventory_.weights[i].group]));
     }
-    plan.choices = allocate(options, bytes_.value_or(INFINITY) - overhead_);
+    plan.choices = allocate(std::move(options), bytes_.value_or(INFINITY) - overhead_);
     return plan;
   }
 

@@ -1,6 +1,8 @@
 #include "host/observe.h"
+#include "rewrite/encoding.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 namespace aneroid {
@@ -8,6 +10,11 @@ namespace {
 
 double finite_peak(const Tensor& tensor) {
   const Tensor values = tensor.as(DType::F32);
+  int32_t bits = 0;
+  encoding::raise_peaks({values.data<float>(), values.count(), 0, values.count() + 1}, &bits);
+  if (std::isfinite(std::bit_cast<float>(bits))) {
+    return std::bit_cast<float>(bits);
+  }
   float peak = 0;
   for (const float value : std::span(values.data<float>(), values.count())) {
     peak = std::abs(value) > peak && std::isfinite(value) ? std::abs(value) : peak;

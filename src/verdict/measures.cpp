@@ -89,16 +89,23 @@ bool is_same_marker(double given, double expected, bool has_deep_mask) {
 /// The mean and the standard deviation of the ordinary values.
 std::pair<double, double> moments_of(Values values) {
   double count = 0;
-  double mean = 0;
+  double sum = 0;
+  for (const double value : values) {
+    count += is_ordinary(value) ? 1 : 0;
+    sum += is_ordinary(value) ? value : 0;
+  }
+  // The first value is the mean of equal ones, which a rounded sum might miss.
+  const auto first = std::ranges::find_if(values, is_ordinary);
+  const auto is_other = [&](double value) { return is_ordinary(value) && value != *first; };
+  if (std::ranges::none_of(values, is_other)) {
+    return {count > 0 ? *first : 0, 0};
+  }
+  const double mean = sum / count;
   double squares = 0;
   for (const double value : values) {
-    if (is_ordinary(value)) {
-      const double step = value - mean;
-      mean += step / ++count;
-      squares += step * (value - mean);
-    }
+    squares += is_ordinary(value) ? (value - mean) * (value - mean) : 0;
   }
-  return {mean, count > 1 ? std::sqrt(squares / count) : 0};
+  return {mean, std::sqrt(squares / count)};
 }
 
 /// The noise beside how much the values vary, where a common offset would hide it. Each may be off

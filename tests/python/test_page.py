@@ -2,8 +2,10 @@
 
 import json
 import shutil
+from collections import OrderedDict
 
 import pytest
+import torch
 from exporting import DEMO, command, command_json
 from playwright.sync_api import expect, sync_playwright
 
@@ -165,3 +167,16 @@ def test_a_report_displays_in_a_notebook(page, tmp_path):
     (tmp_path / "notebook.html").write_text(aneroid.check(DEMO)._repr_html_())
     page.goto((tmp_path / "notebook.html").as_uri())
     expect(page.frame_locator("iframe").locator("h1")).to_contain_text("error")
+
+
+def test_the_page_of_a_compressed_model_draws_each_layer(page, tmp_path):
+    names = [f"<b>{i}" for i in range(12)]
+    model = torch.nn.Sequential(OrderedDict((name, torch.nn.Linear(64, 64)) for name in names))
+    steps = [(torch.randn(8, 64),) for _ in range(2)]
+    report = aneroid.compile(model, steps, tmp_path / "m.pte", weights="int8")
+    (tmp_path / "m.html").write_text(report.html())
+    page.goto((tmp_path / "m.html").as_uri())
+    expect(page.locator("header")).to_contain_text("held out")
+    expect(page.locator("#compression .bars span")).to_have_count(24)
+    page.get_by_role("button", name="All 12").click()
+    assert sorted(page.locator("#compression td code").all_inner_texts()) == sorted(names)

@@ -7,6 +7,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "runtime/kernels/weights.cpp"
 #include <hwy/foreach_target.h>  // Compiles this file once for each target.
+#include <cstring>
 
 #include "runtime/kernels/simd-inl.h"
 
@@ -33,7 +34,17 @@ HWY_INLINE const uint8_t* unpacked(const Weights& weights, int64_t first, int64_
     }
     return buffer + first % 2;
   }
-  for (int64_t i = 0, bit = first * bits; i < count; ++i, bit += bits) {
+  int64_t i = 0;
+  // Eight codes from six bytes, by spreading halves apart three times. The load takes two more.
+  for (; bits == 6 && first % 4 == 0 && i + 12 <= count; i += 8) {
+    uint64_t word = 0;
+    std::memcpy(&word, data + (first + i) / 4 * 3, sizeof(word));
+    word = (word & 0xFFFFFF) | (word << 8 & 0x00FFFFFF00000000);
+    word = (word & 0x00000FFF00000FFF) | (word << 4 & 0x0FFF00000FFF0000);
+    word = (word & 0x003F003F003F003F) | (word << 2 & 0x3F003F003F003F00);
+    std::memcpy(buffer + i, &word, sizeof(word));
+  }
+  for (int64_t bit = (first + i) * bits; i < count; ++i, bit += bits) {
     const int word = data[bit / 8] | (data[(bit + bits - 1) / 8] << 8);
     buffer[i] = (word >> (bit % 8)) & ((1 << bits) - 1);
   }
@@ -53,6 +64,9 @@ HWY_INLINE void look_up(const uint8_t* codes, int64_t count, const float* palett
       store(hn::TableLookupLanes(table, hn::IndicesFromVec(Floats(), load_codes(codes + i))),
             out + i);
     }
+  }
+  for (; i + kLanes <= count; i += kLanes) {
+    store(hn::GatherIndex(Floats(), palette, load_codes(codes + i)), out + i);
   }
   for (; i < count; ++i) {
     out[i] = palette[codes[i]];

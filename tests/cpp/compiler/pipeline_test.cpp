@@ -29,6 +29,18 @@ TEST(Pipeline, KeepsNamedSizesAndModules) {
   EXPECT_TRUE((expr::size(builder[relu->outputs[0]], 0) - given).is(0));
 }
 
+TEST(Pipeline, CompressesToASizeAndHoldsAStepOut) {
+  Source source = block_source();
+  source.inputs.push_back({.arrays = {{"x", random_tensor({DType::F32, {5, 64}}, 3, 0)}}});
+  const CompileOptions options{.bits = 15};
+  const Judged result = compile_and_judge({source}, {options, Product::Pte}, std::identity());
+  ASSERT_TRUE(result.compression);
+  EXPECT_LE(result.compression->bits(), 15);
+  EXPECT_THAT(result.compression->layers.at(0).scheme, HasSubstr("palette"));
+  EXPECT_EQ(result.methods.at(0).outputs.at(0).step, 1);
+  EXPECT_EQ(verdict_of(result.methods.at(0).outputs), Verdict::Agrees);
+}
+
 TEST(Pipeline, WritesOnceIfNoSaferFormHelps) {
   for (const double tolerance : {0.01, 0.0}) {
     const CompileOptions options{.tolerance = tolerance};
