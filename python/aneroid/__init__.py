@@ -54,6 +54,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     # These need packages that are optional and slow to import.
-    if name in {"coremltools", "device", "executorch"}:
+    if name in {"chat", "coremltools", "device", "executorch", "export"}:
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -22,6 +22,28 @@ def _source(
     return source
 
 
+def compile_options(
+    *,
+    precision: str,
+    weights: str,
+    bits: float | None,
+    layers: Mapping[str, str] | None,
+    tolerance: float | None,
+    device: str,
+    os: str,
+    units: str = "",
+) -> _core.CompileOptions:
+    """Return the options that `compile` and `export` share, in the core's form."""
+    options = _core.CompileOptions()
+    options.target = _core.Target(device, os, units)
+    options.precision = precision
+    options.weights = weights
+    options.bits = bits
+    options.layers = [f"{path}={scheme}" for path, scheme in (layers or {}).items()]
+    options.tolerance = tolerance
+    return options
+
+
 def compile(
     model: Any,
     example_inputs: Any = None,
@@ -50,14 +72,17 @@ def compile(
     `weights` names one scheme instead, and `layers` gives modules their own.
     `dynamic_shapes` goes to `torch.export.export`, for a module.
     """
-    options = _core.CompileOptions()
-    options.target = _core.Target(device, os, units)
-    options.precision = precision
-    options.weights = weights
-    options.bits = bits
-    options.layers = [f"{path}={scheme}" for path, scheme in (layers or {}).items()]
+    options = compile_options(
+        precision=precision,
+        weights=weights,
+        bits=bits,
+        layers=layers,
+        tolerance=tolerance,
+        device=device,
+        os=os,
+        units=units,
+    )
     options.enumerated_shapes = enumerated_shapes or {}
-    options.tolerance = tolerance
     options.shows_passes = show_passes
     options.skips_run = not run
     if isinstance(model, Mapping):

@@ -16,5 +16,6 @@ NB_MODULE(_core, module) {
   aneroid::python::bind_probe(module);
   aneroid::python::bind_tasks(module);
   aneroid::python::bind_model_tasks(module);
+  aneroid::python::bind_compiling(module);
   aneroid::python::bind_delegate(module);
 }

@@ -52,10 +52,11 @@ double kernel_ms(const LatencyModel& model, const Method& method, const Instruct
   if (tensors.empty() || kernel.kernel.ends_with("et_view")) {
     return 0;
   }
+  // `index_put_` copies its last tensor into its first, and touches no more of that.
   const HostTensor& result = *tensors.back();
   const bool selects = contains(kernel.kernel, "embedding") ||
                        contains(kernel.kernel, "slice_copy") || contains(kernel.kernel, "select") ||
-                       kernel.kernel == "aten::index";
+                       kernel.kernel == "aten::index" || kernel.kernel == "aten::index_put_";
   double bytes = 0;
   for (const HostTensor* tensor : tensors) {
     bytes += selects ? std::min(bytes_of(*tensor), bytes_of(result)) : bytes_of(*tensor);

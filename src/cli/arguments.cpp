@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "cli/python_commands.h"
 #include "formats/read.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -287,12 +288,16 @@ std::optional<Arguments> parse_arguments(int argc, char** argv) {
                "aneroid");
   app.set_version_flag("--version", "aneroid " ANEROID_VERSION);
   app.require_subcommand(1);
+  for (const PythonCommand& command : kPythonCommands) {
+    app.add_subcommand(std::string(command.name), command.summary);
+  }
   for (const auto add : {add_check, add_fix, add_compile, add_run, add_verify, add_inspect,
                          add_extract, add_reduce, add_explain}) {
     add(app, given);
   }
   app.footer(
-      "Start with `aneroid check MODEL`. `aneroid COMMAND --help` has examples.\n"
+      "Start with `aneroid export NAME` for a checkpoint, or `aneroid check MODEL`.\n"
+      "`aneroid COMMAND --help` has examples.\n"
       "Exits 0 if all is well, 1 on findings or a mismatch, 2 on bad input, 3 on a bug.");
   require(argc > 1, "no command was given; `aneroid --help` lists them");
   require_known_command(app, argv[1]);

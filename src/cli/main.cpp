@@ -7,6 +7,7 @@
 #endif
 
 #include "cli/commands.h"
+#include "cli/python_commands.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -31,6 +32,7 @@ int main(int argc, char** argv) {
 #endif
   std::string model;
   try {
+    hand_over_to_python({argv, static_cast<size_t>(argc)});
     const std::optional<Arguments> given = parse_arguments(argc, argv);
     model = given ? printable(given->model + join(given->sources)) : "";
     return given ? run_command(*given) : kFine;

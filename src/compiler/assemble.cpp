@@ -5,6 +5,7 @@
 
 #include "analysis/graph.h"
 #include "compiler/shared_buffers.h"
+#include "compiler/stepping.h"
 #include "formats/executorch/payload.h"
 #include "host/editor.h"
 #include "support/error.h"
@@ -51,6 +52,7 @@ class MethodAssembly {
   MethodAssembly(Host& host, const NamedProgram& named, SharedBuffers& shared, bool is_source)
       : shared_(shared),
         program_(named.program),
+        stepping_(named.stepping),
         function_(program_.function),
         is_source_(is_source),
         editor_(host, static_cast<int>(host.methods.size()) - 1) {}
@@ -188,12 +190,14 @@ class MethodAssembly {
     }
     editor_.method().instructions = {instruction};
     editor_.surround(0, before_, after_);
+    add_stepping(editor_, stepping_);
     shared_.add_first_values(editor_);
     return binding;
   }
 
   SharedBuffers& shared_;
   const LoweredProgram& program_;
+  const Stepping& stepping_;
   const Function& function_;
   bool is_source_;
   MethodEditor editor_;
@@ -256,9 +260,11 @@ Model assemble_source(std::vector<NamedProgram> methods) {
   return assemble(std::move(methods), "pt2", "cpu_only", false);
 }
 
-Model source_model(std::shared_ptr<const torch::ExportedProgram> program, const std::string& path) {
-  Model model = with_context(
-      path, [&] { return assemble_source({{"forward", lower::lower_program(*program)}}); });
+Model source_model(std::shared_ptr<const torch::ExportedProgram> program, const std::string& path,
+                   const Stepping& stepping) {
+  Model model = with_context(path, [&] {
+    return assemble_source({{"forward", lower::lower_program(*program), stepping}});
+  });
   model.path = path;
   model.source = std::move(program);
   return model;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "compiler/listing.h"
 #include "formats/write.h"
@@ -18,6 +19,10 @@ auto mapped(const std::vector<Item>& items, Make make) {
 
 bool has_real_inputs(const Job& job) {
   return !job.source->inputs.empty() && !job.source->has_generated_inputs;
+}
+
+bool is_for_calibration(const Job& job) {
+  return job.source->role == Source::Role::Calibration;
 }
 
 bool keeps_state(const Job& job) {
@@ -49,7 +54,11 @@ Compression::Compression(std::vector<Job> jobs, const Settings& settings)
     constexpr double kUsualAdditions = 0.001;
     reserve_ = std::min(kUsualAdditions * *most_bytes_, *most_bytes_ - least_bytes_);
   }
-  calibrate();
+  if (std::ranges::any_of(jobs_, is_for_calibration)) {
+    calibrate_apart();
+  } else {
+    calibrate();
+  }
 }
 
 void Compression::require_room() const {
@@ -58,6 +67,24 @@ void Compression::require_room() const {
           "{:g} bits for each of its {} parameters cannot be met; the smallest file, with 2-bit "
           "palettes wherever they are allowed, takes {:.2f}",
           *settings_.compression.bits, parameters_.count(), std::ceil(100 * least) / 100);
+}
+
+void Compression::calibrate_apart() {
+  std::vector<compress::Workload> workloads;
+  int steps = 0;
+  for (size_t i = 0; i < jobs_.size(); ++i) {
+    if (is_for_calibration(jobs_[i])) {
+      workloads.push_back({&models_[i], {}, jobs_[i].source->inputs});
+      steps += static_cast<int>(workloads.back().steps.size());
+    }
+  }
+  compressor_.calibrate(workloads);
+  for (const Job& job : jobs_) {
+    if (job.source->role == Source::Role::Method) {
+      const std::ranges::iota_view all(0, static_cast<int>(job.source->inputs.size()));
+      losses_.push_back({job.source->method, steps, {all.begin(), all.end()}});
+    }
+  }
 }
 
 void Compression::calibrate() {
@@ -100,6 +127,7 @@ compress::Cost Compression::cost_of(std::vector<Function> functions) const {
   for (size_t i = 0; i < jobs.size(); ++i) {
     jobs[i].program.function = std::move(functions[i]);
   }
+  jobs = with_role(std::move(jobs), Source::Role::Method);
   Built built = build(jobs, settings);
   if (settings.boundary.is_package) {
     make_package(built, settings);

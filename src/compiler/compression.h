@@ -29,6 +29,8 @@ class Compression {
   compress::Cost cost_of(std::vector<Function> functions) const;
   void require_room() const;
   void calibrate();
+  /// On the sources that are there for it, so that all of the methods' inputs are held out.
+  void calibrate_apart();
 
   const Settings& settings_;
   std::vector<Job> jobs_;

@@ -42,7 +42,19 @@ void unless_inputs_are_refused(Job& job, Work work) {
 
 using Write = std::function<Model(const Model&)>;
 
-Judged build_and_judge(std::vector<Job> jobs, const Settings& settings, const Write& write) {
+std::map<std::string, double> forecast_each(std::vector<Job> jobs, const CompileOptions& options) {
+  const Settings settings(options, Product::Forecast);
+  std::map<std::string, double> times;
+  for (Job& job : jobs) {
+    options.progress(fmt::format("forecasting {}", job.source->method));
+    const Model model = build({&job, 1}, settings).model;
+    times[job.source->method] = forecast_model(model, settings.target).total_ms();
+  }
+  return times;
+}
+
+Judged build_and_judge(const std::vector<Job>& all, const Settings& settings, const Write& write) {
+  std::vector<Job> jobs = with_role(all, Source::Role::Method);
   std::list<std::pair<Job&, Trial>> trials;
   for (Job& job : jobs) {
     describe_inputs(job.report, job.program, settings.boundary.is_package);
@@ -74,6 +86,8 @@ Judged build_and_judge(std::vector<Job> jobs, const Settings& settings, const Wr
     result = write_and_judge();
   }
   std::ranges::transform(jobs, std::back_inserter(result.methods), &Job::report);
+  result.alternative_ms =
+      forecast_each(with_role(all, Source::Role::Alternative), settings.options);
   return result;
 }
 
@@ -84,7 +98,7 @@ Judged compile_and_judge(const std::vector<Source>& sources, const Settings& set
   std::vector<Job> jobs = prepare(sources, settings);
   require_known_shapes(jobs, settings.options);
   if (settings.compression.is_empty()) {
-    return build_and_judge(std::move(jobs), settings, write);
+    return build_and_judge(jobs, settings, write);
   }
   const auto named = [&](auto work) { return with_context(sources[0].path, work); };
   const auto compression =

@@ -10,6 +10,7 @@ namespace aneroid::compiler {
 struct Judged : Built {
   std::vector<CompiledMethod> methods;
   std::optional<CompressionReport> compression;
+  std::map<std::string, double> alternative_ms;
 };
 
 /// Compiles the sources, and runs what `write` reads back beside them. If they disagree and a safer

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "formats/torch/exported.h"
@@ -11,8 +12,36 @@
 // What the compiler is given, and what it says of each method.
 namespace aneroid {
 
+/// How the host of a .pte serves a program that takes a sequence a few tokens at a time.
+struct Stepping {
+  /// An input that the .pte keeps as a buffer, which starts at zero. Its last axis but one has a
+  /// slot for each token.
+  struct Cache {
+    int input = 0;
+    /// The outputs that hold a row for each token of a call, and the slot that each row goes to.
+    int rows = 0;
+    int slots = 0;
+  };
+
+  std::vector<Cache> caches;
+  /// Whether the first input, [1, width], may be given fewer tokens. The host pads it with -1, and
+  /// stores only the rows of the others.
+  bool pads_tokens = false;
+  /// How many tokens the tokenizer has beyond the model's. The first output gets a masked logit for
+  /// each, since a runner reads that many.
+  int64_t extra_logits = 0;
+};
+
 /// A PyTorch program that is to become one method.
 struct Source {
+  enum class Role : uint8_t {
+    Method,
+    /// It has the methods' weights, and is run in their place to calibrate those.
+    Calibration,
+    /// It has the methods' weights, and only its time is forecast.
+    Alternative,
+  };
+
   std::string method = "forward";
   /// What messages call it.
   std::string path;
@@ -24,7 +53,15 @@ struct Source {
   std::vector<Outputs> expected;
   /// Whether they are `generated_inputs`, which prove less than real ones.
   bool has_generated_inputs = false;
+  /// What the report calls real ones: "your" inputs, say.
+  std::string whose_inputs = "your";
+  Role role = Role::Method;
+  /// `inputs` and `expected` are those of the method, which has no caches among them.
+  Stepping stepping;
 };
+
+/// What a method that takes nothing returns.
+using ConstantMethod = std::variant<bool, std::vector<int64_t>>;
 
 struct CompileOptions {
   /// Its OS is the oldest that the model is to run on; by default iOS 18.
@@ -45,6 +82,8 @@ struct CompileOptions {
   std::optional<double> bits;
   /// Schemes for some modules, such as "lm_head=fp16".
   std::vector<std::string> layers;
+  /// By name. Through these a .pte tells ExecuTorch's runners about itself.
+  std::map<std::string, ConstantMethod> constant_methods;
 };
 
 struct CompiledMethod {
@@ -70,6 +109,7 @@ struct CompiledMethod {
   std::vector<std::string> channels_last_inputs;
   /// What the export assumed of dynamic sizes, and the file cannot enforce.
   std::vector<std::string> size_conditions;
+  std::string whose_inputs = "your";
 };
 
 }  // namespace aneroid

@@ -7,6 +7,7 @@
 #include "compiler/assemble.h"
 #include "compiler/listing.h"
 #include "compiler/sharing.h"
+#include "compiler/stepping.h"
 #include "formats/write.h"
 #include "host/observe.h"
 #include "passes/rescale_streams.h"
@@ -19,6 +20,7 @@ Job prepare_one(const Source& source, const Settings& settings,
   // From here on there is one IR, with MIL's ops.
   Job job{&source, lower::lower_program(*source.program, settings.opset, written_buffers)};
   job.report.name = source.method;
+  job.report.whose_inputs = source.whose_inputs;
   Function& function = job.program.function;
   const auto show = [&](std::string_view pass) { show_pass(settings.options, pass, function); };
   show("lower");
@@ -60,7 +62,7 @@ NamedProgram legal_method(Job& job, const Settings& settings, bool is_alone) {
   show_pass(settings.options, "legalize", legal.function);
 
   describe_choices(job.report, function, plan, legal);
-  return {job.source->method, std::move(legal)};
+  return {job.source->method, std::move(legal), job.source->stepping};
 }
 
 /// Applies the repairs that keep the results. A model that will lose its host gets none that need
@@ -89,6 +91,9 @@ Built join(std::vector<NamedProgram> methods, std::span<const Job> jobs, const S
   const std::string units(name_of(settings.target.units.value_or(ComputeUnits::CpuAndNe)));
   Built built{assemble_pte(std::move(methods), units, may_join)};
   built.model.path = jobs[0].source->path;
+  for (const auto& [name, results] : settings.options.constant_methods) {
+    add_constant_method(*built.model.host, name, results);
+  }
 
   // What `check` would find, and `fix` could cure, is better never written.
   repair(built, settings);
@@ -109,7 +114,8 @@ std::vector<Job> prepare(const std::vector<Source>& sources, const Settings& set
   // A buffer that one method writes is no constant in another.
   std::set<std::string> written;
   for (const Source& source : sources) {
-    if (sources.size() > 1 && !settings.boundary.is_partition) {
+    if (std::ranges::count(sources, Source::Role::Method, &Source::role) > 1 &&
+        !settings.boundary.is_partition) {
       written.merge(with_context(source.path, [&] { return written_buffers(*source.program); }));
     }
   }
@@ -122,8 +128,13 @@ std::vector<Job> prepare(const std::vector<Source>& sources, const Settings& set
   return jobs;
 }
 
+std::vector<Job> with_role(std::vector<Job> jobs, Source::Role role) {
+  std::erase_if(jobs, [&](const Job& job) { return job.source->role != role; });
+  return jobs;
+}
+
 Model prepared_model(const Job& job) {
-  Model model = assemble_source({{"forward", job.program}});
+  Model model = assemble_source({{"forward", job.program, job.source->stepping}});
   model.path = job.source->path;
   return model;
 }

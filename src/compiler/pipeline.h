@@ -28,6 +28,8 @@ struct Built {
 /// The passes that come before compression (compression.h) and the choice of precision.
 std::vector<Job> prepare(const std::vector<Source>& sources, const Settings& settings);
 
+std::vector<Job> with_role(std::vector<Job> jobs, Source::Role role);
+
 /// Runs the job's program on `steps`, and fits it to how large its values get.
 void fit_to_ranges(Job& job, const Steps& steps, const Settings& settings);
 

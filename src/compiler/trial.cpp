@@ -51,7 +51,7 @@ bool meets_nan(const Model& model, const Steps& steps) {
 }  // namespace
 
 Steps generated_inputs(const Source& source, const CompileOptions& options) {
-  const Model model = source_model(source.program, source.path);
+  const Model model = source_model(source);
   const FlexibleInputs flexible =
       with_context(source.path, [&] { return flexible_inputs_for(source, options); });
   return generate_inputs(model, {}, flexible, index_bound(model));
@@ -61,7 +61,7 @@ Trial::Trial(Job& job, const Settings& settings)
     : job_(job),
       settings_(settings),
       steps_(judged(job, job.source->inputs)),
-      source_(source_model(job.source->program, job.source->path)) {
+      source_(source_model(*job.source)) {
   const Source& source = *job.source;
   const Tolerance& tolerance = settings.options.tolerance;
   job.report.has_generated_inputs = steps_.empty() || source.has_generated_inputs;

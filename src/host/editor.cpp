@@ -78,6 +78,31 @@ Instruction MethodEditor::concatenate(const std::vector<int>& pieces, int64_t ax
       out);
 }
 
+Instruction MethodEditor::pad_end(int source, int count, int64_t value, int out) {
+  const int amounts = add({.kind = HostValue::Kind::IntList, .items = {add_int(0), count}});
+  return kernel("aten::constant_pad_nd", "out", {source, amounts, add_int(value)}, out);
+}
+
+Instruction MethodEditor::take_first(int source, int64_t axis, int count, int out) {
+  return kernel("aten::slice_copy", "Tensor_out",
+                {source, add_int(axis), add_int(0), count, add_int(1)}, out);
+}
+
+Instruction MethodEditor::put_rows(int out, int64_t axis, int slots, int rows) {
+  HostValue indices{.kind = HostValue::Kind::OptionalTensorList};
+  indices.items.assign(axis, -1);
+  indices.items.push_back(slots);
+  return {.arguments = {out, add(indices), rows, add_false(), out}, .kernel = "aten::index_put_"};
+}
+
+Instruction MethodEditor::size(int source, int64_t axis, int out) {
+  return {.arguments = {source, add_int(axis), out}, .kernel = "aten::sym_size", .overload = "int"};
+}
+
+Instruction MethodEditor::subtract(int from, int amount, int out) {
+  return {.arguments = {from, amount, out}, .kernel = "executorch_prim::sub", .overload = "Scalar"};
+}
+
 void MethodEditor::surround(int index, const std::vector<Instruction>& before,
                             const std::vector<Instruction>& after) {
   std::vector<Instruction>& all = method_.instructions;

@@ -39,6 +39,15 @@ class MethodEditor {
   Instruction reshape(int source, int out);
   Instruction select(int source, int64_t index, int out);
   Instruction concatenate(const std::vector<int>& pieces, int64_t axis, int out);
+  /// In these two, `count` is the index of an integer. The first pads the last axis.
+  Instruction pad_end(int source, int count, int64_t value, int out);
+  Instruction take_first(int source, int64_t axis, int count, int out);
+  /// Copies `rows` to the places `slots` along `axis`, and leaves the rest of `out` alone.
+  Instruction put_rows(int out, int64_t axis, int slots, int rows);
+
+  // Each of these returns a call that writes the integer `out`. Every runtime has them.
+  Instruction size(int source, int64_t axis, int out);
+  static Instruction subtract(int from, int amount, int out);
 
   /// Puts `instructions` before and after the one at `index`, and keeps every jump on its target.
   void surround(int index, const std::vector<Instruction>& before,

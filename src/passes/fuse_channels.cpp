@@ -28,6 +28,8 @@ Replacement fused(Builder& builder, const UseDef& uses, const Op& op) {
       (op.type == "mul" && (!weight.constant() || weight.shape()[weight_axis] != channels))) {
     return std::nullopt;
   }
+  // Users know it by the layer's module, not by the norm's.
+  builder.set_origin({builder.function().name_of(op), op.index, layer->source, layer->module});
   const Var bias = layer->input("bias") ? builder[*layer->input("bias")]
                                         : full(builder, {channels}, result.dtype(), 0);
   std::vector<Given> arguments = arguments_of(builder, *layer);

@@ -147,6 +147,7 @@ std::string to_json(const CompileReport& report) {
                     {"methods", json_array(report.methods, compiled_method_record)},
                     {"repairs", json_array(report.repairs, repair_record)},
                     {"compression", compression_record(report.compression)},
+                    {"alternative_ms", report.alternative_ms},
                     {"kernels", report.kernels},
                     {"interface", report.interface},
                     {"after", check_record(report.check)}});

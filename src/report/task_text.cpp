@@ -108,7 +108,7 @@ void print_needs(const CheckReport& report, Terminal& out) {
 
 std::string verdict_sentence(const CompiledMethod& method, const Tolerance& tolerance) {
   const std::string_view other = method.is_judged_by_pytorch ? "PyTorch" : "its source";
-  const std::string_view inputs = method.has_generated_inputs ? "generated" : "your";
+  const std::string inputs = method.has_generated_inputs ? "generated" : method.whose_inputs;
   const Verdict verdict = verdict_of(method.outputs);
   if (method.outputs.empty()) {
     return fmt::format("Not judged: `{}` was not run{}.", method.name,

@@ -30,11 +30,16 @@ struct CompileReport {
   CheckReport check;
   bool is_half = true;
   std::optional<CompressionReport> compression;
+  /// The forecast for a call of each source that is an alternative, by its method's name.
+  std::map<std::string, double> alternative_ms;
 
   /// False if the model disagreed with its source, in which case nothing was written.
   bool is_written() const;
   Verdict verdict() const;
 };
+
+/// Throws the Error that `compile` would for these arguments, whatever the sources.
+void require_compilable(const Path& output, const CompileOptions& options);
 
 /// Writes a .pte or, by the extension of `output`, a .mlpackage.
 CompileReport compile(const std::vector<Source>& sources, const Path& output,

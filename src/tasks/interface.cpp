@@ -100,7 +100,10 @@ std::set<std::string> kernels_of(const Model& model) {
       kernels.insert(call.kernel_name());
     }
   }
-  kernels.erase("");
+  // Arithmetic on sizes is part of every runtime.
+  std::erase_if(kernels, [](const std::string& name) {
+    return name.empty() || name.starts_with("executorch_prim::") || name.starts_with("aten::sym_");
+  });
   return kernels;
 }
 

@@ -104,7 +104,7 @@ OutputRole role_after_kernel(std::string_view kernel) {
   };
   return {.decision = is_among("argmax argmin topk sort max min gt ge lt le") ? Decision::Choice
                                                                               : Decision::None,
-          .is_head = is_among("cat addmm mm")};
+          .is_head = is_among("cat constant_pad_nd addmm mm")};
 }
 
 }  // namespace

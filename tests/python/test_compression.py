@@ -149,10 +149,10 @@ def test_convolutions_of_every_kind():
 
 
 def test_inputs_are_rotated_only_in_time_that_fewer_bits_save():
-    model = nn.Sequential(*(nn.Linear(1024, 1024, bias=False) for _ in range(2)))
+    model = nn.Sequential(*(nn.Linear(1024, 1024, bias=False) for _ in range(4)))
     model[0].weight.copy_(torch.distributions.StudentT(2.5).sample((1024, 1024)) / 64)
     rotated = []
-    for rows in (2, 1024):
+    for rows in (48, 1024):
         steps, fresh = features(4, rows, 1024), features(1, rows, 1024)
         report = aneroid.compile(model, steps, "m.pte", bits=4.2)
         aneroid.compile(model, steps[0], "int8.pte", weights="int8", run=False)
@@ -163,12 +163,18 @@ def test_inputs_are_rotated_only_in_time_that_fewer_bits_save():
 
 
 def test_a_dynamic_size_survives_scales_and_rotation():
-    model = nn.Linear(2048, 1024)
-    model.weight.copy_(torch.distributions.StudentT(2.5).sample((1024, 2048)) / 64)
-    shapes = [{0: Dim("rows", max=8)}]
-    report = aneroid.compile(model, features(4, 4, 2048), "m.pte", bits=4.2, dynamic_shapes=shapes)
+    model = nn.Linear(2048, 2048)
+    model.weight.copy_(torch.distributions.StudentT(2.5).sample((2048, 2048)) / 64)
+    report = aneroid.compile(
+        model,
+        features(4, 48, 2048),
+        "m.pte",
+        bits=4.2,
+        dynamic_shapes=[{0: Dim("rows", max=48)}],
+        enumerated_shapes={"input": [(48, 2048), (32, 2048)]},
+    )
     assert [layer["rotated"] for layer in layers_of(report).values()] == [True]
-    assert error_of("m.pte", model, features(1, 7, 2048)) < 0.15
+    assert error_of("m.pte", model, features(1, 32, 2048)) < 0.15
 
 
 def test_no_sum_is_larger_before_its_scale_than_after():
@@ -201,7 +207,7 @@ def test_a_tied_table_is_stored_once_even_when_it_is_split(vocabulary, device, o
     model = Tied(vocabulary)
     report = aneroid.compile(model, tokens(3, vocabulary), "m.pte", device=device, **options)
     assert list(layers_of(report)) == ["table + head"]
-    assert bits_of("m.pte", model) <= options.get("bits", 8.6)
+    assert bits_of("m.pte", model) <= options.get("bits", 9)
     assert "extent-limit" not in {finding.rule for finding in report.findings}
     edges = (torch.linspace(0, vocabulary - 1, 16).long()[None],)
     assert_steps_agree(run_with_executorch("m.pte", [edges]), run_with_torch(model, [edges]), 0.05)

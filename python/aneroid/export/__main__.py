@@ -1,0 +1,58 @@
+"""`aneroid export`, which is also `python -m aneroid.export`."""
+
+import json
+import sys
+
+from aneroid import Error, Mismatch, _command
+from aneroid.export import export
+
+
+def _parser() -> _command.Parser:
+    parser = _command.Parser(
+        "export",
+        "Export a Hugging Face checkpoint as an app wants it, and judge it against PyTorch.",
+        ["HuggingFaceTB/SmolLM2-135M-Instruct -o model.pte --context 1024 --bits 6"],
+    )
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a name on the hub, or a folder")
+    add("-o", "--output", metavar="OUT", required=True, help="a .pte or a .mlpackage")
+    add("--inputs", metavar="FILE", nargs="+", help="examples, or folders of them (built-in ones)")
+    add("--bits", metavar="B", type=float, help="compress the file to this for each parameter")
+    add("--weights", metavar="SCHEME", help="or one scheme: int8, palette6 and the like")
+    add("--layer", metavar="PATH=SCHEME", action="append", help="a module's own scheme")
+    add("--precision", choices=["fp16", "fp32"], help="of floats (fp16)")
+    add("--tolerance", metavar="T", type=float, help="judge by a share of the largest value")
+    add("--device", metavar="NAME", help="to forecast for, such as iphone15pro (a17pro)")
+    add("--os", metavar="NAME", help="the oldest to run on (ios18)")
+    add("--revision", help="a branch, tag or commit on the hub")
+    add("--trust-remote-code", action="store_true", help="run the checkpoint's own Python")
+    add("--format", choices=["text", "json"], default="text", help="the form of the report")
+    add = parser.add_argument_group("language models").add_argument
+    add("--context", metavar="N", type=int, help="how many tokens it remembers (1024)")
+    add("--tokens-per-call", metavar="N", type=int, help="of a prompt; 1 replies fastest (32)")
+    add("--cache", choices=["buffers", "state"], help="the .pte's, or Core ML's own (buffers)")
+    return parser
+
+
+def _layer(argument: str) -> tuple[str, str]:
+    path, sign, scheme = argument.rpartition("=")
+    if not sign:
+        raise Error(f"--layer takes a module and a scheme, as in lm_head=fp16, not `{argument}`")
+    return path, scheme
+
+
+def _main() -> int:
+    options = vars(_parser().parse_args())
+    is_json = options.pop("format") == "json"
+    options["layers"] = dict(map(_layer, options.pop("layer", [])))
+    try:
+        report = export(**options)
+    except Mismatch as mismatch:
+        sys.stdout.write(json.dumps(mismatch.report.data) + "\n" if is_json else str(mismatch))
+        return 1
+    sys.stdout.write(json.dumps(report.data, indent=2) + "\n" if is_json else str(report))
+    return 0
+
+
+if __name__ == "__main__":
+    _command.run(_main)

@@ -1,0 +1,82 @@
+"""What an export is asked for."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from aneroid import _core
+from aneroid._checking import PathName
+from aneroid._compiling import compile_options
+
+
+@dataclass
+class Request:
+    """The command's options. Those after `trust_remote_code` belong to some tasks only."""
+
+    model: PathName
+    output: PathName
+    _: dataclasses.KW_ONLY
+    inputs: Any = ()
+    bits: float | None = None
+    weights: str = ""
+    layers: Mapping[str, str] | None = None
+    precision: str = "fp16"
+    tolerance: float | None = None
+    device: str = ""
+    os: str = ""
+    revision: str | None = None
+    trust_remote_code: bool = False
+    context: int | None = None
+    tokens_per_call: int | None = None
+    cache: str | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.inputs, str | PathLike):
+            self.inputs = [self.inputs]
+        for name in ("context", "tokens_per_call"):
+            if (value := getattr(self, name)) is not None and value < 1:
+                raise _core.Error(f"{_flag(name)} must be 1 or more, not {value}")
+        if self.cache not in {None, "buffers", "state"}:
+            raise _core.Error(f"--cache is buffers or state, not `{self.cache}`")
+        _core.require_compilable(self.output, self.options())
+
+    @property
+    def path(self) -> Path:
+        """Where the model goes."""
+        return Path(self.output)
+
+    @property
+    def compresses(self) -> bool:
+        """Whether any weight is to be smaller than fp16."""
+        return self.bits is not None or bool(self.weights or self.layers)
+
+    def options(self) -> _core.CompileOptions:
+        """Return the part that is the compiler's business."""
+        return compile_options(
+            precision=self.precision,
+            weights=self.weights,
+            bits=self.bits,
+            layers=self.layers,
+            tolerance=self.tolerance,
+            device=self.device,
+            os=self.os,
+        )
+
+    def require_only(self, task: str, options: Sequence[str]) -> None:
+        """Raise `Error` for an option of another task."""
+        names = [field.name for field in dataclasses.fields(self)]
+        for name in names[names.index("trust_remote_code") + 1 :]:
+            if getattr(self, name) is not None and name not in options:
+                raise _core.Error(f"{self.model}: {_flag(name)} is not for {task}")
+
+    def require_pte(self, reason: str) -> None:
+        """Raise `Error` unless the output is a .pte."""
+        if self.path.suffix != ".pte":
+            raise _core.Error(f"{self.output}: name the output as a .pte; {reason}")
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
