@@ -60,7 +60,11 @@ def whisper(recordings: list[Path]) -> tuple[Called, Steps, Steps]:
         tokens = processor.tokenizer.convert_tokens_to_ids(start) + said
         tokens += [model.config.eos_token_id] * TOKENS
         steps.append((features, torch.tensor([tokens[:TOKENS]], dtype=torch.int32)))
-    module = Called(lambda m, x, y: m(x, decoder_input_ids=y, use_cache=False).logits, model)
+    # coremltools cannot convert the ops with which transformers would make this mask.
+    causal = {"decoder_attention_mask": torch.full((1, 1, TOKENS, TOKENS), -1e4).triu(1)}
+    module = Called(
+        lambda m, x, y: m(x, decoder_input_ids=y, use_cache=False, **causal).logits, model
+    )
     return module, steps[0::2], steps[1::2]
 
 

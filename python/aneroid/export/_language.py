@@ -99,7 +99,7 @@ class _Job:
     def _source(self, name: str, module: torch.nn.Module, example: Any) -> _core.Source:
         with _command.status(f"tracing {name}"), failing_as(self._name, "PyTorch cannot export it"):
             program = torch.export.export(module, example)
-        return _core.Source(name, _torch.load(program, self._name), [])
+        return _core.Source(name, _torch.load(program, f"the model in {self._name}"), [])
 
     def _stepping_source(self, name: str, layout: Layout, extra_logits: int) -> _core.Source:
         step = Step(self.model, layout)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import transformers
+from torch._subclasses.fake_tensor import FakeTensorMode
 
 from aneroid._core import Error
 from aneroid._libraries import failing_as
@@ -75,5 +76,8 @@ def _require_steps(checkpoint: Checkpoint, layout: Layout) -> None:
             "which its cache would get a fixed size"
         )
     fix_rotations(skeleton)
-    with failing_as(checkpoint.name, "it cannot run with a cache of a fixed size"):
+    with (
+        failing_as(checkpoint.name, "it cannot run with a cache of a fixed size"),
+        FakeTensorMode(allow_non_fake_inputs=True),
+    ):
         Step(skeleton, layout)

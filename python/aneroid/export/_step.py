@@ -38,6 +38,8 @@ class Step(torch.nn.Module):
         tokens = torch.zeros(1, layout.width, dtype=torch.long, device=model.device)
         self._first = (tokens, tokens.new_zeros(1))
         updates = self._run(*self._first, None)[1].updates
+        if not updates:
+            raise RuntimeError("its layers do not use the cache that they are given")
         self._rings = [ring for ring, _ in updates]
         self._blanks = [
             rows.new_zeros(*rows.shape[:2], ring.size, rows.shape[3], dtype=torch.half)
@@ -89,7 +91,7 @@ class Step(torch.nn.Module):
             logits = model(
                 input_ids=tokens.clamp(0, model.get_input_embeddings().num_embeddings - 1),
                 position_ids=_known_positions(model.config, cache.positions)[None],
-                past_key_values=cache,
+                cache=cache,
                 use_cache=True,
             ).logits
         return logits[:, 0], cache
