@@ -6,6 +6,7 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy)
+pkg_check_modules(photos REQUIRED IMPORTED_TARGET libexif libpng libturbojpeg)
 pkg_check_modules(minizip REQUIRED IMPORTED_TARGET minizip)
 # Sources include <minizip/zip.h>. Some minizip.pc name that folder, and some the one above it.
 find_path(minizip_PARENT_DIR minizip/zip.h REQUIRED

@@ -34,13 +34,15 @@ LIBRARIES = (
     "gmock>=1.17",
     "gtest>=1.17",
     "libhwy>=1.4",
+    "libjpeg-turbo>=3.1",
+    "libpng>=1.6",
     "nlohmann_json>=3.12",
     "utfcpp>=4",
     "xxhash>=0.8.3",
     "zlib>=1.3.2",
 )
-# conda-forge has no protozero, and its minizip is another library.
-FROM_SYSTEM = ("minizip", "protozero")
+# conda-forge has no protozero, its minizip is another library, and libexif hardly changes.
+FROM_SYSTEM = ("libexif", "minizip", "protozero")
 SYSTEM_INCLUDES = ("/usr/include", "/usr/local/include", "/opt/homebrew/include")
 # What libc++'s own build would put in __config_site. With the availability annotations, a function
 # that is newer than the target's macOS is an error, as it is with Apple's compiler.

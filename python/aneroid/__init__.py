@@ -10,6 +10,7 @@ from aneroid import _core
 from aneroid._checking import check, compare, explain, extract, inspect, mil_text
 from aneroid._compiling import compile, supported_ops
 from aneroid._core import Error
+from aneroid._interface import Image
 from aneroid._running import Session, fix, reduce, run, verify
 from aneroid.reports import (
     CheckReport,
@@ -32,6 +33,7 @@ __all__ = [
     "Error",
     "Finding",
     "FixReport",
+    "Image",
     "InspectReport",
     "Mismatch",
     "ReduceReport",

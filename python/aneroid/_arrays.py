@@ -1,20 +1,49 @@
 """Turns what users pass as a model's inputs or outputs into the steps that the core takes."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from aneroid import _core
 
-# One call's arrays: a tuple in order, a mapping by name, a lone array, or a .npz file.
+PHOTO_SUFFIXES = frozenset({".png", ".jpg", ".jpeg"})
+
+# One call's arrays or images: a tuple in order, a mapping by name, a lone one, or a file.
 Arrays = Any
 # One call's, or a list of those of successive calls.
 Steps = Arrays | list[Arrays]
 
 
+def is_image(value: Any) -> bool:
+    """Return whether it is one of Pillow's, without importing that."""
+    return "PIL.Image" in sys.modules and isinstance(value, sys.modules["PIL.Image"].Image)
+
+
+def has_photos(value: Any) -> bool:
+    """Return whether any of the steps holds an image, or names a photo or a folder of them."""
+    if isinstance(value, str | PathLike):
+        return Path(value).is_dir() or Path(value).suffix.lower() in PHOTO_SUFFIXES
+    if isinstance(value, Mapping | tuple | list):
+        return any(map(has_photos, value.values() if isinstance(value, Mapping) else value))
+    return is_image(value)
+
+
+def upright_rgb(image: Any) -> Any:
+    """Return a Pillow image as it is meant to be seen, in 8-bit RGB."""
+    from PIL import ImageOps
+
+    image = ImageOps.exif_transpose(image)
+    # Pillow would clip these to 255.
+    return (image.point(lambda x: x / 257) if image.mode == "I;16" else image).convert("RGB")
+
+
 def _array(value: Any) -> Any:
+    if is_image(value):
+        return np.array(upright_rgb(value))
     if hasattr(value, "detach"):  # A torch.Tensor, whose bfloat16 NumPy lacks.
         value = value.detach().cpu()
         value = value.float() if "bfloat16" in str(value.dtype) else value
@@ -27,7 +56,9 @@ def _array(value: Any) -> Any:
 def step(given: Arrays, role: str = "input", origin: str = "") -> _core.Step:
     """Return one call's arrays, where messages call those in order `input_0…`, by `role`."""
     if isinstance(given, str | PathLike):
-        return _core.read_step(given)
+        if Path(given).is_dir():
+            raise _core.Error(f"{given}: it is a folder, and one call takes one file")
+        return _core.read_steps(given)[0]
     positional = not isinstance(given, Mapping)
     if positional:
         values = given if isinstance(given, Sequence) else (given,)
@@ -47,10 +78,12 @@ def steps(given: Steps | None, role: str = "input") -> list[_core.Step]:
     """Return the arrays of each call."""
     calls = each_step(given)
     suffix = " of step {} (a list holds steps; pass one call's arrays as a tuple)"
-    return [
-        step(call, role, f"the {role}s" + (suffix.format(i) if len(calls) > 1 else ""))
-        for i, call in enumerate(calls)
-    ]
+    found = []
+    for i, call in enumerate(calls):
+        origin = f"the {role}s" + (suffix.format(i) if len(calls) > 1 else "")
+        is_path = isinstance(call, str | PathLike)
+        found += _core.read_steps(call) if is_path else [step(call, role, origin)]
+    return found
 
 
 def in_order(step: _core.Step) -> tuple[Any, ...]:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from aneroid import _arrays, _core
 from aneroid._checking import PathName
+from aneroid._interface import Image, app_interface
 from aneroid.reports import CompileReport
 
 
@@ -56,6 +57,12 @@ def compile(
     tolerance: float | None = None,
     dynamic_shapes: Any = None,
     enumerated_shapes: Mapping[str, Sequence[Sequence[int]]] | None = None,
+    images: Mapping[str, Image] | None = None,
+    labels: Sequence[str] | Sequence[int] | PathName | None = None,
+    names: Mapping[str, str] | None = None,
+    boundary: Literal["", "fp16"] = "",
+    descriptions: Mapping[str, str] | None = None,
+    metadata: Mapping[str, str] | None = None,
     device: str = "",
     os: str = "",
     units: str = "",
@@ -71,6 +78,7 @@ def compile(
     `bits` compresses the file to that many for each parameter, calibrated on the examples;
     `weights` names one scheme instead, and `layers` gives modules their own.
     `dynamic_shapes` goes to `torch.export.export`, for a module.
+    `images`, `labels` and the four after them say how an app meets the result.
     """
     options = compile_options(
         precision=precision,
@@ -83,6 +91,14 @@ def compile(
         units=units,
     )
     options.enumerated_shapes = enumerated_shapes or {}
+    options.interface = app_interface(
+        names=names,
+        images=images,
+        labels=labels,
+        boundary=boundary,
+        descriptions=descriptions,
+        metadata=metadata,
+    )
     options.shows_passes = show_passes
     options.skips_run = not run
     if isinstance(model, Mapping):

@@ -10,14 +10,19 @@ from importlib.util import find_spec
 from aneroid._core import Error
 
 
+def require_packages(**packages: str) -> None:
+    """Raise `Error` unless each module can be imported. The values are what pip calls them."""
+    if missing := [package for module, package in packages.items() if not find_spec(module)]:
+        raise Error(f"this needs the extra `export`; run: pip install {' '.join(missing)}")
+
+
 @contextlib.contextmanager
 def export_libraries() -> Iterator[None]:
     """Keep their advice, which is for people who train or serve, out of the report.
 
     Raises `Error`, which says what to install, if any is missing.
     """
-    if missing := [name for name in ("torch", "transformers", "jinja2") if not find_spec(name)]:
-        raise Error(f"this needs the extra `export`; run: pip install {' '.join(missing)}")
+    require_packages(torch="torch", transformers="transformers", jinja2="jinja2", PIL="pillow")
     with contextlib.ExitStack() as stack:
         stack.callback(logging.disable, logging.root.manager.disable)
         logging.disable(logging.WARNING)

@@ -127,6 +127,10 @@ def verify(
         from aneroid import _torch
 
         reference = _torch.try_lowering(against)
+        if _arrays.has_photos(inputs):
+            options.inputs = _arrays.steps(inputs)
+            steps = [step.arrays() for step in _core.as_module_takes(opened, options)]
+            inputs = [tuple(step.values()) if len(step) == 1 else step for step in steps]
         if inputs is None and reference is not None:
             inputs = [_arrays.in_order(s) for s in _core.verify_inputs(opened, reference, options)]
             options.has_generated_inputs = True

@@ -31,6 +31,11 @@ def exported(model: Any, steps: list[Any], dynamic_shapes: Any) -> ExportedProgr
         raise _core.Error(f"a {type(model).__name__} is not a module, a program or a path")
     if not steps:
         raise _core.Error("a module needs example inputs to be exported with")
+    if isinstance(steps[0], str | PathLike) and _arrays.has_photos(steps[0]):
+        raise _core.Error(
+            f"{steps[0]}: a module needs its first example at the size that it is to take; "
+            "give a tensor or an image, and the photos after it"
+        )
     # torch.export takes two arguments that are one tensor to be equal in every call.
     args, kwargs = pytree.tree_map_only(torch.Tensor, _own_copy, _split(steps[0]))
     if any(type(weight.data) is not torch.Tensor for weight in model.parameters()):
@@ -61,7 +66,7 @@ def _require_separate_examples(program: ExportedProgram) -> None:
 
 
 def _arrays_in(path: Any) -> dict[str, Any]:
-    _core.read_step(path)  # For its errors, which name the file and the cause.
+    _arrays.step(path)  # For its errors, which name the file and the cause.
     loaded = np.load(path)
     return {"arr_0": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
 
@@ -76,9 +81,15 @@ def _read(path: Any) -> Any:
     return arrays if len(arrays) > 1 else tuple(arrays.values())
 
 
+def _blank_like(image: Any) -> torch.Tensor:
+    channels = 1 if image.mode in {"1", "L", "LA", "F", "I;16"} else 3
+    return torch.zeros(1, channels, image.height, image.width)
+
+
 def _split(arguments: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
     arguments = _read(arguments) if isinstance(arguments, str | PathLike) else arguments
     arguments = pytree.tree_map_only(np.ndarray, torch.tensor, arguments)
+    arguments = pytree.tree_map_only(_arrays.is_image, _blank_like, arguments)
     if isinstance(arguments, Mapping):
         return (), dict(arguments)
     return (arguments if isinstance(arguments, tuple) else (arguments,)), {}
@@ -181,7 +192,9 @@ def add_examples(
     source: _core.Source, program: ExportedProgram, given: Any, options: _core.CompileOptions
 ) -> None:
     """Give `source` its inputs, and what PyTorch gives for them where PyTorch is a fit judge."""
-    if _arrays.each_step(given):
+    if _arrays.has_photos(given):
+        source.inputs = _core.module_inputs(source, _arrays.steps(given), options)
+    elif _arrays.each_step(given):
         source.inputs = _arrays.steps(flat_inputs(program, given))
     # In 16 bits, PyTorch's own rounding is as large as what is to be measured.
     if options.skips_run or not _is_wide(program):

@@ -22,6 +22,7 @@
 #include "lower/aten_ops.h"
 #include "report/task_reports.h"
 #include "support/status_line.h"
+#include "tasks/labels.h"
 
 namespace aneroid::python {
 namespace {
@@ -105,6 +106,21 @@ void bind_sources(nb::module_& module) {
       });
 }
 
+void bind_interface(nb::module_& module) {
+  using Reals = std::vector<double>;
+  nb::class_<ImagePort>(module, "ImagePort")
+      .def(nb::init<std::string, Reals, Reals, Reals, Reals>());
+  nb::class_<AppInterface>(module, "AppInterface")
+      .def(nb::init<>())
+      .def_rw("names", &AppInterface::names)
+      .def_rw("images", &AppInterface::images)
+      .def_rw("labels", &AppInterface::labels)
+      .def_rw("is_half", &AppInterface::is_half)
+      .def_rw("descriptions", &AppInterface::descriptions)
+      .def_rw("metadata", &AppInterface::metadata);
+  module.def("read_labels", read_labels);
+}
+
 void bind_compile_options(nb::module_& module) {
   nb::class_<CompileOptions>(module, "CompileOptions")
       .def(nb::init<>())
@@ -115,6 +131,7 @@ void bind_compile_options(nb::module_& module) {
       .def_rw("layers", &CompileOptions::layers)
       .def_rw("enumerated_shapes", &CompileOptions::enumerated_shapes)
       .def_rw("constant_methods", &CompileOptions::constant_methods)
+      .def_rw("interface", &CompileOptions::interface)
       .def_rw("tolerance", &CompileOptions::tolerance)
       .def_rw("shows_passes", &CompileOptions::shows_passes)
       .def_rw("skips_run", &CompileOptions::skips_run);
@@ -138,7 +155,9 @@ void bind_compiling(nb::module_& module) {
   module.def("lowered_ops", lower::aten_op_names);
   bind_status(module);
   bind_sources(module);
+  bind_interface(module);
   bind_compile_options(module);
+  module.def("module_inputs", compiler::module_inputs, WithoutGil());
   module.def("require_compilable", require_compilable);
   module.def("generated_inputs", compiler::generated_inputs, WithoutGil());
   bind_report<CompileReport>(module, "CompileReport").def("html", [](const CompileReport& report) {

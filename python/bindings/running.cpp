@@ -36,7 +36,8 @@ void bind_running(nb::module_& module) {
     return arrays;
   });
   module.def("step", step_of);
-  module.def("read_step", [](const Path& file) { return read_steps({file})[0]; });
+  module.def("read_steps", [](const Path& file) { return read_steps({file}); });
+  module.def("as_module_takes", as_module_takes, WithoutGil());
   nb::class_<RunOptions>(module, "RunOptions")
       .def("__init__", [](RunOptions* self, const std::string& method, std::string_view numerics,
                           int threads, const TargetNames& target) {

@@ -139,18 +139,33 @@ void add_fix(CLI::App& app, Arguments& given) {
   add_judging(command, given, given.tolerance);
 }
 
+void add_interface(CLI::App& command, InterfaceArguments& given) {
+  const auto add_each = [&](const char* flag, const char* type, auto& values, const char* help) {
+    command.add_option(flag, values, help)->type_name(type)->allow_extra_args(false);
+  };
+  add_each("--image", "NAME[:...]", given.images, "Pass an input or output as an image");
+  command.add_option("--labels", given.labels, "Make a classifier, with a label on each line")
+      ->type_name("FILE");
+  add_each("--rename", "OLD=NEW", given.names, "An input's or output's name");
+  add_choice(command, "--boundary", given.boundary, {"fp16"}, "Pass floats in this");
+  add_each("--describe", "NAME=TEXT", given.descriptions, "What Xcode says of an input or output");
+  add_each("--metadata", "KEY=VALUE", given.metadata,
+           "author, license, version, preview and so on");
+}
+
 void add_compile(CLI::App& app, Arguments& given) {
   CLI::App& command =
       add_command(app, "compile", "Compile torch.export programs to Core ML",
                   {"compile model.pt2 -o model.pte --inputs example.npz",
                    "compile model.pt2 -o model.pte --bits 5 --inputs examples/*.npz",
                    "compile model.pt2 -o Model.mlpackage --os ios17 --weights int8",
+                   "compile net.pt2 -o Net.mlpackage --image x:scale=1/255 --labels names.txt",
                    "compile prefill.pt2 decode.pt2 -o model.pte --weights int4"});
   command.add_option("MODEL", given.sources, "A .pt2, or METHOD=FILE.pt2; several share weights")
       ->required()
       ->type_name("");
   add_output(command, given, "A .pte or a .mlpackage");
-  command.add_option("--inputs", given.inputs, "Steps to calibrate on and to test on")
+  command.add_option("--inputs", given.inputs, "Steps or photos to calibrate and to test on")
       ->type_name("IN.npz");
   add_choice(command, "--precision", given.compile.precision, {"fp16", "fp32"}, "Of floats");
   command.add_option("--bits", given.compile.bits, "Compress the file to this for each parameter")
@@ -165,6 +180,7 @@ void add_compile(CLI::App& app, Arguments& given) {
       ->type_name("FILE");
   command.add_option("--shapes", given.shapes, "The only shapes of a dynamic input")
       ->type_name("x=1x8,4x8");
+  add_interface(command, given.interface);
   command.add_flag("--no-run", given.compile.skips_run, "Write it without running or judging it");
   command.add_flag("--show-passes", given.compile.shows_passes,
                    "Verify and print the program after each pass");

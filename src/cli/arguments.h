@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/interface_arguments.h"
 #include "compiler/options.h"
 #include "tasks/check_request.h"
 
@@ -20,6 +21,7 @@ struct Arguments {
 
   CheckRequest check;
   CompileOptions compile;
+  InterfaceArguments interface;
 
   std::string rule;
   bool lists_ops = false;

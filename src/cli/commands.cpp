@@ -112,6 +112,7 @@ void require_room_for_page(const Arguments& given, const std::vector<Source>& so
   std::ranges::for_each(sources,
                         [&](const Source& source) { destinations.protect(Path(source.path)); });
   std::ranges::for_each(paths(given.inputs), [&](const Path& file) { destinations.protect(file); });
+  destinations.protect(Path(given.interface.labels));
   destinations.add(given.html, FileKind::Page);
   destinations.require_apart(given.output);
 }
@@ -125,6 +126,7 @@ ExitCode compile_command(const Arguments& given) {
     distribute_inputs(sources, read_steps(paths(given.inputs)));
     CompileOptions options = given.compile;
     options.enumerated_shapes = parse_shapes(given.shapes);
+    options.interface = given.interface.parsed();
     options.progress = progress;
     return compile(sources, given.output, options);
   });

@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "compiler/app_interface.h"
 #include "formats/torch/exported.h"
 #include "support/progress.h"
 #include "verdict/agreement.h"
@@ -61,7 +62,7 @@ struct Source {
 };
 
 /// What a method that takes nothing returns.
-using ConstantMethod = std::variant<bool, std::vector<int64_t>>;
+using ConstantMethod = std::variant<bool, std::vector<int64_t>, std::vector<std::string>>;
 
 struct CompileOptions {
   /// Its OS is the oldest that the model is to run on; by default iOS 18.
@@ -84,6 +85,7 @@ struct CompileOptions {
   std::vector<std::string> layers;
   /// By name. Through these a .pte tells ExecuTorch's runners about itself.
   std::map<std::string, ConstantMethod> constant_methods;
+  AppInterface interface;
 };
 
 struct CompiledMethod {

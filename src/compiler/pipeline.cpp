@@ -39,6 +39,9 @@ Job prepare_one(const Source& source, const Settings& settings,
     show("rescale_squares");
   }
 
+  // A reshape to a computed shape takes a model with flexible inputs off the Neural Engine.
+  passes::fix_reshapes(function);
+  show("fix_reshapes");
   // Core ML limits the rank of every tensor, and PyTorch does not.
   passes::fold_ranks(function);
   number_ops(function);
@@ -58,7 +61,10 @@ NamedProgram legal_method(Job& job, const Settings& settings, bool is_alone) {
   // methods would each get a state of their own, which is reported to fail on a phone.
   passes::BoundaryOptions boundary = settings.boundary;
   boundary.allows_state = is_alone || boundary.is_partition;
-  lower::LoweredProgram legal = passes::legalize(job.program, plan, boundary);
+  lower::LoweredProgram named = job.program;
+  settings.dressing.describe_ports(named, boundary);
+  lower::LoweredProgram legal = passes::legalize(named, plan, boundary);
+  settings.dressing.scale_images(legal);
   show_pass(settings.options, "legalize", legal.function);
 
   describe_choices(job.report, function, plan, legal);
@@ -97,7 +103,16 @@ Built join(std::vector<NamedProgram> methods, std::span<const Job> jobs, const S
 
   // What `check` would find, and `fix` could cure, is better never written.
   repair(built, settings);
+  // Work on positions and masks interrupts the Neural Engine, though it may be too brief to warn
+  // of.
+  for (const FunctionSite& site : function_sites(built.model)) {
+    passes::hoist_if_faster(edit_function(built.model, site),
+                            target_for(built.model, site, settings.target));
+  }
   show_pass(settings.options, "repair", built.model);
+  if (!settings.boundary.is_package) {
+    settings.dressing.finish(built.model);
+  }
 
   // Methods of one module would otherwise store its weights once each. A forecast reads none.
   if (settings.product != Product::Forecast) {
@@ -125,6 +140,10 @@ std::vector<Job> prepare(const std::vector<Source>& sources, const Settings& set
     jobs.push_back(
         with_context(source.path, [&] { return prepare_one(source, settings, written); }));
   }
+  std::vector<const lower::LoweredProgram*> programs;
+  std::ranges::transform(jobs, std::back_inserter(programs),
+                         [](const Job& job) { return &job.program; });
+  with_context(sources[0].path, [&] { settings.dressing.require_known_names(programs); });
   return jobs;
 }
 
@@ -169,6 +188,7 @@ std::optional<Host> make_package(Built& built, const Settings& settings) {
           model.path);
   std::optional<Host> host = std::exchange(model.host, std::nullopt);
   model.format = "mlpackage";
+  with_context(model.path, [&] { settings.dressing.finish(model); });
   repair(built, settings);
   return host;
 }

@@ -15,7 +15,8 @@ Settings::Settings(const CompileOptions& options, Product product)
                .is_package = product == Product::Package,
                .needs_bounds = product == Product::Pte || product == Product::Partition,
                .enumerated_shapes = options.enumerated_shapes},
-      compression(compress::Goal::parse(options.weights, options.bits, options.layers)) {
+      compression(compress::Goal::parse(options.weights, options.bits, options.layers)),
+      dressing(options.interface, product == Product::Package) {
   require(opset >= Opset::Ios15, "ML Programs need iOS 15 or later");
   require_tolerance(options.tolerance);
   require(is_half || options.precision == "fp32", "`{}` is not a precision; choose fp16 or fp32",

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/dressing.h"
 #include "compiler/options.h"
 #include "compress/scheme.h"
 #include "passes/legalize.h"
@@ -25,6 +26,7 @@ struct Settings {
   bool is_half;
   passes::BoundaryOptions boundary;
   compress::Goal compression;
+  Dressing dressing;
 };
 
 }  // namespace aneroid::compiler

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 
 namespace aneroid::compiler {
@@ -103,13 +104,20 @@ void add_stepping(MethodEditor& editor, const Stepping& stepping) {
 
 void add_constant_method(Host& host, const std::string& name, const ConstantMethod& results) {
   Method& method = host.methods.emplace_back(Method{.name = name, .arena_sizes = {0}});
-  const bool* flag = std::get_if<bool>(&results);
-  for (const int64_t value : flag != nullptr ? std::vector<int64_t>{*flag ? 1 : 0}
-                                             : std::get<std::vector<int64_t>>(results)) {
-    method.outputs.push_back(static_cast<int>(method.values.size()));
-    method.values.push_back(
-        {.kind = flag != nullptr ? HostValue::Kind::Bool : HostValue::Kind::Int, .integer = value});
+  using Kind = HostValue::Kind;
+  if (const bool* flag = std::get_if<bool>(&results)) {
+    method.values.push_back({.kind = Kind::Bool, .integer = *flag ? 1 : 0});
+  } else if (const auto* numbers = std::get_if<std::vector<int64_t>>(&results)) {
+    for (const int64_t number : *numbers) {
+      method.values.push_back({.kind = Kind::Int, .integer = number});
+    }
+  } else {
+    for (const std::string& text : std::get<std::vector<std::string>>(results)) {
+      method.values.push_back({.kind = Kind::String, .text = text});
+    }
   }
+  method.outputs.resize(method.values.size());
+  std::iota(method.outputs.begin(), method.outputs.end(), 0);
 }
 
 }  // namespace aneroid::compiler

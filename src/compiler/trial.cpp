@@ -57,6 +57,19 @@ Steps generated_inputs(const Source& source, const CompileOptions& options) {
   return generate_inputs(model, {}, flexible, index_bound(model));
 }
 
+Steps module_inputs(const Source& source, const Steps& steps, const CompileOptions& options) {
+  const Model model = source_model(source);
+  const Runner runner(model);
+  if (options.interface.images.empty()) {
+    return runner.by_position(steps);
+  }
+  const ImageInputs images = with_context(source.path, [&] {
+    const lower::LoweredProgram program = lower::lower_program(*source.program);
+    return Dressing(options.interface, true).image_inputs(program);
+  });
+  return runner.by_position(without_photos(steps, images, runner.inputs()));
+}
+
 Trial::Trial(Job& job, const Settings& settings)
     : job_(job),
       settings_(settings),
@@ -112,7 +125,15 @@ bool Trial::is_good(const Agreements& arithmetic) const {
   });
 }
 
-void Trial::judge(const Model& model) {
+Model Trial::as_module(const Model& built) const {
+  const AppInterface& interface = settings_.options.interface;
+  return interface.images.empty() && !interface.labels
+             ? built
+             : undressed(built, settings_.dressing.image_inputs(job_.program));
+}
+
+void Trial::judge(const Model& written) {
+  const Model model = as_module(written);
   settings_.options.progress(fmt::format("running {} as compiled", job_.source->method));
   const std::vector<Outputs> given = runs()(model, verdict_numerics(settings_.options.tolerance));
   Agreements agreements = arithmetic_of(model, given);
@@ -172,7 +193,7 @@ void Trial::excuse_unless_wrong_in_fp32(Agreements& agreements) const {
 bool Trial::is_good_now() {
   // A copy, since building describes its choices in the report.
   Job copy = job_;
-  const Model model = build({&copy, 1}, settings_).model;
+  const Model model = as_module(build({&copy, 1}, settings_).model);
   return is_good(
       arithmetic_of(model, runs()(model, verdict_numerics(settings_.options.tolerance))));
 }

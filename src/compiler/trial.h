@@ -10,6 +10,9 @@ namespace aneroid::compiler {
 /// The inputs that a source without any is run on. They keep to the shapes that the file will take.
 Steps generated_inputs(const Source& source, const CompileOptions& options);
 
+/// The source's inputs, with what its module takes in the place of each photo.
+Steps module_inputs(const Source& source, const Steps& steps, const CompileOptions& options);
+
 /// One job's inputs and right outputs, and the judging of what is built from it.
 class Trial {
  public:
@@ -18,14 +21,15 @@ class Trial {
   Trial(const Trial&) = delete;
   Trial& operator=(const Trial&) = delete;
 
-  /// Judges the job's method in `model`, and puts the verdict in the job's report.
-  void judge(const Model& model);
+  /// Judges the job's method in `written`, and puts the verdict in the job's report.
+  void judge(const Model& written);
 
   /// If the last verdict could be better, looks for the cheapest change to the job that makes it
   /// so. Returns whether it made one.
   bool improve();
 
  private:
+  Model as_module(const Model& built) const;
   ModelRun runs() const;
   /// How the arithmetic alone compares: compressed weights are the same on both sides.
   Agreements arithmetic_of(const Model& model, const std::vector<Outputs>& given) const;

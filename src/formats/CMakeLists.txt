@@ -10,7 +10,7 @@ foreach(schema program tensor_data)
 endforeach()
 add_custom_target(schema_headers DEPENDS ${headers})
 
-aneroid_layer(formats COLD USES ops LINKS PkgConfig::minizip ZLIB::ZLIB
+aneroid_layer(formats COLD USES ops LINKS PkgConfig::minizip PkgConfig::photos ZLIB::ZLIB
               HEADERS protozero::headers flatbuffers::headers nlohmann_json::nlohmann_json)
 add_dependencies(aneroid_formats schema_headers)
 target_include_directories(aneroid_formats SYSTEM PRIVATE ${generated})

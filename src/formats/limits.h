@@ -12,5 +12,7 @@ constexpr int kMaxNesting = 64;
 constexpr int64_t kMaxValues = 4'000'000;
 /// Entries in a zip archive or a delegate's payload.
 constexpr int64_t kMaxEntries = 200'000;
+/// Pixels in a photo.
+constexpr int64_t kMaxPixels = 250'000'000;
 
 }  // namespace aneroid

@@ -5,6 +5,8 @@
 #include <unordered_set>
 #include <utility>
 
+#include "formats/photo.h"
+#include "host/photos.h"
 #include "support/text.h"
 
 namespace aneroid {
@@ -44,11 +46,52 @@ void observe_input(const std::function<void(const Observation&)>& observer,
   }
 }
 
+std::vector<Path> photos_in(const Path& folder) {
+  std::vector<Path> photos;
+  std::error_code failure;
+  for (std::filesystem::recursive_directory_iterator entry(folder, failure), end;
+       !failure && entry != end; entry.increment(failure)) {
+    if (entry->path().filename().string().starts_with('.')) {
+      entry.disable_recursion_pending();
+    } else if (has_photo_extension(entry->path())) {
+      photos.push_back(entry->path());
+    }
+  }
+  require(!failure, "{}: {}", folder.string(), failure.message());
+  require(!photos.empty(), "{}: it is a folder, and holds no PNG or JPEG photo", folder.string());
+  std::ranges::sort(photos);
+  return photos;
+}
+
+/// A folder of photos from a phone would fill the memory, so each is decoded again when it is used.
+Tensor photo_in(const Bytes& file) {
+  return Tensor::deferred(DType::U8, parse_photo(file).shape(),
+                          [file] { return parse_photo(file).bytes(); });
+}
+
+Arrays arrays_in(const Path& file) {
+  if (!has_photo_extension(file)) {
+    return read_arrays(file);
+  }
+  return {{"photo", with_context(file.string(), [&] { return photo_in(map_file(file)); })}};
+}
+
 std::string_view kind_of(DType dtype) {
   if (dtype == DType::Bool) {
     return "booleans";
   }
   return is_float(dtype) ? "floats" : "integers";
+}
+
+Tensor as_taken(const StepData& step, const Tensor& array, const Runner::Input& input) {
+  if (!is_photo(array) || input.type.rank() != 4) {
+    return array;
+  }
+  require(input.color != Feature::Color::None,
+          "{}: it is a photo, but `{}` takes an array, and nothing says how its pixels are scaled; "
+          "pass the array, or compile with --image",
+          step.origin, input.name);
+  return pixels_of(array, input.type.shape, input.color == Feature::Color::Bgr);
 }
 
 std::vector<KeyedPort> keyed(const std::vector<Runner::Input>& inputs) {
@@ -122,8 +165,12 @@ void require_program(const Model& model) {
 
 Steps read_steps(const std::vector<Path>& files) {
   Steps steps;
-  for (const Path& file : files) {
-    steps.push_back({.origin = file.string(), .arrays = read_arrays(file), .file = file});
+  for (const Path& named : files) {
+    std::error_code ignored;
+    for (const Path& file :
+         std::filesystem::is_directory(named, ignored) ? photos_in(named) : std::vector{named}) {
+      steps.push_back({.origin = file.string(), .arrays = arrays_in(file), .file = file});
+    }
   }
   return steps;
 }
@@ -178,7 +225,7 @@ void Runner::open_program(const RunOptions& options, const SessionOptions& sessi
            feature.color == Feature::Color::Rgb || feature.color == Feature::Color::Bgr ? 3 : 1}};
       std::ranges::copy(feature.shape, std::back_inserter(type.shape));
     }
-    inputs_.push_back({feature.name, type, !feature.is_optional});
+    inputs_.push_back({feature.name, type, !feature.is_optional, feature.color});
   }
   for (const Feature& feature : predictor_->signature().outputs) {
     if (feature.kind != Feature::Kind::String) {
@@ -191,13 +238,14 @@ std::vector<std::optional<Tensor>> Runner::bind(const StepData& step) const {
   std::vector<std::optional<Tensor>> values(inputs_.size());
   const std::vector<size_t> matches = match_keys(step, keyed(inputs_), "input");
   for (size_t i = 0; i < matches.size(); ++i) {
-    const auto& [key, array] = step.arrays[i];
+    const std::string& key = step.arrays[i].first;
     const size_t at = matches[i];
     if (at == inputs_.size() || values[at]) {
       fail("{}: `{}` is {} of {}, which takes {}", step.origin, key,
            at == inputs_.size() ? "not an input" : "given twice as an input", model_.path,
            listing(inputs_));
     }
+    const Tensor array = as_taken(step, step.arrays[i].second, inputs_[at]);
     // Core ML has only floats and int32, so it is for its predictor to judge what converts.
     const DType wanted = inputs_[at].type.dtype;
     require(predictor_ || kind_of(array.dtype()) == kind_of(wanted),

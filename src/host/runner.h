@@ -22,7 +22,7 @@ std::string name_of_value(const Model& model, const Method& method, int index);
 /// methods or an ML Program.
 void require_program(const Model& model);
 
-/// Reads one step from each file.
+/// Reads one step from each file of arrays, each photo, and each photo in a folder.
 Steps read_steps(const std::vector<Path>& files);
 
 /// A value met during a run.
@@ -65,6 +65,8 @@ class Runner {
     Type type;
     /// Whether a value has to be given: not for a number fixed at export, nor an optional feature.
     bool is_required = true;
+    /// Set for an image, which also takes a photo of any size.
+    Feature::Color color = Feature::Color::None;
   };
 
   /// `model` must outlive the runner, unchanged. Any Error here or later names it.

@@ -5,10 +5,12 @@
 #include <numeric>
 #include <set>
 
+#include "formats/torch/result_names.h"
 #include "ir/layout.h"
 #include "lower/graph.h"
 #include "lower/host_tensor.h"
 #include "lower/shared_memory.h"
+#include "rewrite/names.h"
 #include "rewrite/rewriter.h"
 #include "support/text.h"
 
@@ -79,6 +81,7 @@ class ProgramLowering {
 
   LoweredProgram finish() {
     builder_.set_origin({});
+    keys_ = torch::result_names(program_);
     for (size_t i = 0; i < outputs_.size(); ++i) {
       if (program_.outputs[i].kind == OutputKind::Result) {
         add_output(program_.graph.outputs[i], outputs_[i].current());
@@ -251,7 +254,9 @@ class ProgramLowering {
   }
 
   void add_output(const torch::Argument& argument, const Arg& value) {
-    const std::string name = fmt::format("output_{}", result_.outputs.size());
+    const size_t at = result_.outputs.size();
+    const bool has_key = at < keys_.size() && !keys_[at].empty();
+    const std::string name = has_key ? legal_name(keys_[at]) : fmt::format("output_{}", at);
     if (!value.value) {
       result_.outputs.push_back({.name = name, .host = fixed_value(value)});
       return;
@@ -270,6 +275,7 @@ class ProgramLowering {
   std::vector<Bound> given_;
   std::vector<Bound> kept_;
   std::vector<Bound> outputs_;
+  std::vector<std::string> keys_;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <ranges>
 #include <set>
 
+#include "ane/forecast.h"
 #include "ane/support.h"
 #include "passes/building.h"
 #include "passes/passes.h"
@@ -65,6 +66,18 @@ int hoist_cpu_work(Function& function, const Target& target) {
   std::ranges::move(rest, std::back_inserter(first));
   function.body.ops = std::move(first);
   return moved;
+}
+
+void hoist_if_faster(Function& function, const Target& target) {
+  if (!has_work_to_hoist(function, target)) {
+    return;
+  }
+  Function moved = function;
+  hoist_cpu_work(moved, target);
+  number_ops(moved);
+  if (forecast(moved, target).ms < forecast(function, target).ms) {
+    function = std::move(moved);
+  }
 }
 
 bool has_work_to_hoist(const Function& function, const Target& target) {

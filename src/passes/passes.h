@@ -33,6 +33,9 @@ int spell_activations(Function& function);
 /// inputs and outputs have their leading axes merged.
 void fold_ranks(Function& function);
 
+/// Gives a constant shape to each `reshape` whose result has at most one size that varies.
+int fix_reshapes(Function& function);
+
 /// Gives each slice from `start` to `start + n` its fixed size, and so the ops that follow it.
 int size_slices(Function& function);
 bool has_slice_to_size(const Function& function);
@@ -40,6 +43,8 @@ bool has_slice_to_size(const Function& function);
 /// Moves to the start the work that only the CPU can do, where that follows no layer.
 int hoist_cpu_work(Function& function, const Target& target);
 bool has_work_to_hoist(const Function& function, const Target& target);
+/// The same if the forecast gains by it.
+void hoist_if_faster(Function& function, const Target& target);
 
 /// Makes equal weights in the functions of each program one, so that they are written once.
 void share_weights(Model& model);

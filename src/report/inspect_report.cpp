@@ -1,6 +1,7 @@
 #include "report/inspect_report.h"
 
 #include <algorithm>
+#include <span>
 
 #include "report/json_writer.h"
 #include "report/terminal.h"
@@ -12,9 +13,34 @@ namespace {
 void print_ports(std::string_view role, const std::vector<PortSummary>& ports, Terminal& out) {
   for (const PortSummary& port : ports) {
     out.add(fmt::format("  {:8}", role), Tint::Dim);
-    out.paragraph(fmt::format("{}: {}{}{}", port.name, port.type, port.shapes.empty() ? "" : ", ",
-                              port.shapes),
+    std::vector<std::string> facts = {port.type, port.shapes, port.kind};
+    std::erase(facts, "");
+    out.paragraph(fmt::format("{}: {}{}{}", port.name, join(facts),
+                              port.description.empty() ? "" : ". ", port.description),
                   10);
+  }
+}
+
+void print_labels(const std::vector<std::string>& labels, Terminal& out) {
+  constexpr size_t kShown = 3;
+  if (!labels.empty()) {
+    out.add(fmt::format("  {:8}", "labels"), Tint::Dim);
+    out.paragraph(fmt::format("{}: {}{}", labels.size(),
+                              join(std::span(labels).first(std::min(labels.size(), kShown)), "; "),
+                              labels.size() > kShown ? "; ..." : ""),
+                  10);
+  }
+}
+
+void print_metadata(const std::map<std::string, std::string>& metadata, Terminal& out) {
+  constexpr size_t kLongest = 400;
+  if (!metadata.empty()) {
+    out.line().line("metadata", Tint::Bold);
+  }
+  for (const auto& [key, value] : metadata) {
+    const std::string size =
+        fmt::format("({}; --format json has it)", format_bytes(static_cast<double>(value.size())));
+    out.add("  ").paragraph(fmt::format("{}: {}", key, value.size() > kLongest ? size : value), 4);
   }
 }
 
@@ -32,7 +58,11 @@ void print_counts(std::string_view role, const std::map<std::string, int>& count
 
 JsonRecord ports_record(const std::vector<PortSummary>& ports) {
   return json_array(ports, [](const PortSummary& port) {
-    return JsonRecord{{"name", port.name}, {"type", port.type}, {"shapes", port.shapes}};
+    return JsonRecord{{"name", port.name},
+                      {"type", port.type},
+                      {"shapes", port.shapes},
+                      {"kind", port.kind},
+                      {"description", port.description}};
   });
 }
 
@@ -51,7 +81,8 @@ JsonRecord function_record(const FunctionSummary& function) {
           {"inputs", ports_record(function.inputs)},
           {"outputs", ports_record(function.outputs)},
           {"states", ports_record(function.states)},
-          {"ops", function.ops}};
+          {"ops", function.ops},
+          {"labels", function.labels}};
 }
 
 }  // namespace
@@ -77,7 +108,9 @@ std::string to_text(const InspectReport& report, bool colour) {
     print_ports("input", function.inputs, out);
     print_ports("state", function.states, out);
     print_ports("output", function.outputs, out);
+    print_labels(function.labels, out);
   }
+  print_metadata(report.metadata, out);
   if (!report.functions.empty()) {
     out.line().add("in all", Tint::Bold);
     out.line(
@@ -99,7 +132,8 @@ std::string to_json(const InspectReport& report) {
                     {"functions", json_array(report.functions, function_record)},
                     {"op_counts", report.op_counts},
                     {"constant_bytes", report.constant_bytes},
-                    {"missing_weights", report.missing_weights}});
+                    {"missing_weights", report.missing_weights},
+                    {"metadata", report.metadata}});
 }
 
 }  // namespace aneroid

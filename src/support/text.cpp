@@ -1,4 +1,5 @@
 #include "support/text.h"
+#include "support/error.h"
 
 #include <utf8.h>
 
@@ -73,6 +74,12 @@ std::string lower_case(std::string_view text) {
     }
   }
   return lowered;
+}
+
+std::string utf8_text(std::string_view bytes) {
+  require(utf8::is_valid(bytes.begin(), bytes.end()) && bytes.find('\0') == std::string_view::npos,
+          "it is not UTF-8 text");
+  return std::string(bytes.substr(utf8::starts_with_bom(bytes.begin(), bytes.end()) ? 3 : 0));
 }
 
 std::string counted(int64_t count, std::string_view noun) {

@@ -39,6 +39,9 @@ inline bool contains(std::string_view text, std::string_view part) {
 /// `text` with its ASCII letters in lower case.
 std::string lower_case(std::string_view text);
 
+/// A file's bytes without a byte order mark. Throws an Error unless they are UTF-8.
+std::string utf8_text(std::string_view bytes);
+
 /// A count with its noun, such as "1 op" or "16 ops".
 std::string counted(int64_t count, std::string_view noun);
 

@@ -4,6 +4,7 @@
 
 #include "compiler/assemble.h"
 #include "compiler/judged.h"
+#include "compiler/trial.h"
 #include "rewrite/names.h"
 #include "tasks/interface.h"
 #include "tasks/open.h"
@@ -13,7 +14,8 @@ namespace aneroid {
 namespace {
 
 /// The sources, with their inputs in order. Throws an Error for one that cannot go to `output`.
-std::vector<Source> checked_sources(std::vector<Source> sources, const Path& output) {
+std::vector<Source> checked_sources(std::vector<Source> sources, const Path& output,
+                                    const CompileOptions& options) {
   require(!sources.empty(), "no program was given");
   for (Source& source : sources) {
     require_separate(output, {.path = source.path});
@@ -22,7 +24,7 @@ std::vector<Source> checked_sources(std::vector<Source> sources, const Path& out
             "{0}: `{1}` cannot be its method's name; give it one of its own, as in decode={0}",
             source.path, source.method);
     if (!source.inputs.empty()) {
-      source.inputs = Runner(compiler::source_model(source)).by_position(source.inputs);
+      source.inputs = compiler::module_inputs(source, source.inputs, options);
     }
   }
   return sources;
@@ -60,7 +62,7 @@ void require_compilable(const Path& output, const CompileOptions& options) {
 CompileReport compile(const std::vector<Source>& sources, const Path& output,
                       const CompileOptions& options) {
   const compiler::Settings settings(options, product_at(output));
-  const std::vector<Source> checked = checked_sources(sources, output);
+  const std::vector<Source> checked = checked_sources(sources, output, options);
   const StagedOutput staged(output, !settings.boundary.is_package);
   const compiler::Judged result = compiler::compile_and_judge(
       checked, settings, [&](const Model& model) { return staged.write(model); });

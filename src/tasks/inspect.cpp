@@ -1,7 +1,10 @@
 #include "tasks/inspect.h"
 
+#include <algorithm>
+#include <array>
 #include <set>
 
+#include "formats/coreml/about.h"
 #include "formats/coreml/mil_text.h"
 #include "host/runner.h"
 #include "ir/feature_index.h"
@@ -12,23 +15,53 @@
 namespace aneroid {
 namespace {
 
-PortSummary summarise_port(const Value& value, const FeatureIndex& features) {
+std::string kind_for_app(const Feature& feature, const Signature& signature) {
+  constexpr auto kImages = std::to_array<const char*>({"", "grey", "fp16 grey", "RGB", "BGR"});
+  if (feature.kind == Feature::Kind::Image) {
+    return fmt::format("{} image", kImages.at(static_cast<size_t>(feature.color)));
+  }
+  if (feature.name == signature.predicted_label) {
+    return "the likeliest label";
+  }
+  return feature.name == signature.predicted_probabilities ? "each label's probability" : "";
+}
+
+std::vector<std::string> labels_of(const Function& function) {
+  std::vector<std::string> labels;
+  const auto op = std::ranges::find(function.body.ops, "classify", &Op::type);
+  const auto classes = op != function.body.ops.end() ? op->input("classes") : std::nullopt;
+  if (classes && function[*classes].literal) {
+    for (const Literal& label : function[*classes].literal->items) {
+      const Tensor& key = label.tensor;
+      labels.push_back(key.dtype() == DType::String ? join(key.strings()) : join(key.to_ints()));
+    }
+  }
+  return labels;
+}
+
+PortSummary summarise_port(const Value& value, const FeatureIndex& features,
+                           const Signature& signature) {
   const Feature* feature = features.find(value.name);
-  const bool is_flexible =
-      feature != nullptr && !(feature->ranges.empty() && feature->enumerated.empty());
-  return {value.name, to_string(value.type), is_flexible ? feature->allowed_shapes() : ""};
+  if (feature == nullptr) {
+    return {value.name, to_string(value.type)};
+  }
+  const bool is_flexible = !(feature->ranges.empty() && feature->enumerated.empty());
+  return {value.name, to_string(value.type), is_flexible ? feature->allowed_shapes() : "",
+          kind_for_app(*feature, signature), coreml::description_of(*feature)};
 }
 
 FunctionSummary summarise_function(const Function& function, const std::string& name) {
-  FunctionSummary summary{.name = name, .opset = function.opset_name};
+  FunctionSummary summary{
+      .name = name, .opset = function.opset_name, .labels = labels_of(function)};
   const FeatureIndex inputs(function.signature.inputs);
   const FeatureIndex outputs(function.signature.outputs);
   for (const ValueId id : function.inputs) {
     const bool is_state = function[id].type.kind == Type::Kind::State;
-    (is_state ? summary.states : summary.inputs).push_back(summarise_port(function[id], inputs));
+    (is_state ? summary.states : summary.inputs)
+        .push_back(summarise_port(function[id], inputs, function.signature));
   }
   for (const ValueId id : function.body.outputs) {
-    summary.outputs.push_back(summarise_port(function[id], outputs));
+    summary.outputs.push_back(summarise_port(function[id], outputs, function.signature));
   }
   for_each_op(function.body, [&](const Op& op) { summary.ops += op.is_constant() ? 0 : 1; });
   return summary;
@@ -89,6 +122,7 @@ InspectReport inspect(const Model& model) {
       .path = model.path, .format = model.format, .missing_weights = model.missing_weights()};
   for (const Program& program : model.programs) {
     report.kinds.push_back(program.kind);
+    report.metadata.merge(coreml::about(program));
   }
   if (model.host) {
     for (const Method& method : model.host->methods) {

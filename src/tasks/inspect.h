@@ -15,6 +15,9 @@ struct PortSummary {
   std::string type;
   /// The shapes that a flexible one takes; else empty.
   std::string shapes;
+  /// What an app passes, if that is no array: "RGB image", say.
+  std::string kind;
+  std::string description;
 };
 
 struct FunctionSummary {
@@ -25,6 +28,8 @@ struct FunctionSummary {
   std::vector<PortSummary> states;
   /// Without constants.
   int ops = 0;
+  /// A classifier's.
+  std::vector<std::string> labels;
 };
 
 struct MethodSummary {
@@ -49,6 +54,8 @@ struct InspectReport {
   std::map<std::string, int> op_counts;
   int64_t constant_bytes = 0;
   std::string missing_weights;
+  /// The author, licence and so on, and the model's own entries.
+  std::map<std::string, std::string> metadata;
 };
 
 InspectReport inspect(const Model& model);

@@ -109,7 +109,14 @@ std::set<std::string> kernels_of(const Model& model) {
 
 std::string listed(const std::vector<Feature>& features) {
   return join(features, ", ", [](const Feature& feature) {
-    return fmt::format("{}: {}", feature.name, to_string(Type{feature.dtype, feature.shape}));
+    switch (feature.kind) {
+      case Feature::Kind::Image:
+        return fmt::format("{}: image {}", feature.name, to_string(feature.shape));
+      case Feature::Kind::Array:
+        return fmt::format("{}: {}", feature.name, to_string(Type{feature.dtype, feature.shape}));
+      default:
+        return feature.name;
+    }
   });
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "compiler/as_module.h"
 #include "host/samples.h"
 #include "ir/core_ml_facts.h"
 #include "support/text.h"
@@ -214,27 +215,7 @@ VerifyReport with_other_methods(const Model& model, VerifyOptions options, Verif
   return report;
 }
 
-}  // namespace
-
-Verdict VerifyReport::verdict() const {
-  const Verdict own = fault.empty() ? verdict_of(outputs) : Verdict::Disagrees;
-  return own == Verdict::Agrees && !unjudged.empty() ? Verdict::NotJudged : own;
-}
-
-bool VerifyReport::passes() const {
-  return agrees() || (tolerance && verdict() == Verdict::NotJudged &&
-                      std::ranges::none_of(outputs, &Agreement::is_mostly_nan));
-}
-
-Steps verify_inputs(const Model& model, const VerifyOptions& options) {
-  // A PyTorch program knows its example shapes and its true dtypes.
-  const Model& reference = *options.reference;
-  return generate_inputs(reference, reference_options(model, options),
-                         flexible_inputs_of(model, method_for(model, options)),
-                         index_bound(reference));
-}
-
-VerifyReport verify(const Model& model, const VerifyOptions& options) {
+VerifyReport verify_as_it_is(const Model& model, const VerifyOptions& options) {
   require_tolerance(options.tolerance);
   require(options.reference != nullptr || !options.expected.empty(),
           "{}: give the outputs to expect (--expect), or a model to compare with (--against)",
@@ -255,6 +236,52 @@ VerifyReport verify(const Model& model, const VerifyOptions& options) {
   const bool compares_all = options.run.method.empty() && options.expected.empty() &&
                             has_like_methods(model, options.reference);
   return with_other_methods(model, filled, Verification(model, filled).run(), compares_all);
+}
+
+}  // namespace
+
+Verdict VerifyReport::verdict() const {
+  const Verdict own = fault.empty() ? verdict_of(outputs) : Verdict::Disagrees;
+  return own == Verdict::Agrees && !unjudged.empty() ? Verdict::NotJudged : own;
+}
+
+bool VerifyReport::passes() const {
+  return agrees() || (tolerance && verdict() == Verdict::NotJudged &&
+                      std::ranges::none_of(outputs, &Agreement::is_mostly_nan));
+}
+
+Steps verify_inputs(const Model& model, const VerifyOptions& options) {
+  // A PyTorch program knows its example shapes and its true dtypes.
+  const Model& reference = *options.reference;
+  const bool may_differ = !model.host && reference.format == "pt2";
+  return generate_inputs(reference, reference_options(model, options),
+                         flexible_inputs_of(may_differ ? compiler::undressed(model, {}) : model,
+                                            method_for(model, options)),
+                         index_bound(reference));
+}
+
+Steps as_module_takes(const Model& model, const VerifyOptions& options) {
+  const std::string method = method_for(model, options);
+  const compiler::ImageInputs images = compiler::image_inputs_of(model, method);
+  return images.empty() ? options.inputs
+                        : compiler::without_photos(options.inputs, images,
+                                                   Runner(model, {.method = method}).inputs());
+}
+
+VerifyReport verify(const Model& model, const VerifyOptions& options) {
+  const bool has_source = options.reference != nullptr && options.reference->format == "pt2";
+  if (model.host || (!has_source && !options.is_judged_by_pytorch)) {
+    return verify_as_it_is(model, options);
+  }
+  require_program(model);
+  VerifyOptions converted = options;
+  converted.inputs = as_module_takes(model, options);
+  Model module =
+      compiler::undressed(model, compiler::image_inputs_of(model, method_for(model, options)));
+  if (has_source) {
+    compiler::keep_buffers(module, *options.reference);
+  }
+  return verify_as_it_is(module, converted);
 }
 
 }  // namespace aneroid

@@ -56,7 +56,11 @@ struct VerifyReport {
 };
 
 /// Runs the model on this machine and compares. On a mismatch it runs again to find the cause.
+/// Beside its PyTorch source, a package takes and gives what that does, whatever an app sees.
 VerifyReport verify(const Model& model, const VerifyOptions& options);
+
+/// The inputs of `options`, with what the model's module takes in the place of each photo.
+Steps as_module_takes(const Model& model, const VerifyOptions& options);
 
 /// The inputs that `verify` generates when it has none. They suit the reference, which must be set,
 /// and keep to the shapes that `model` takes.

@@ -1,5 +1,6 @@
 """Opens the parts of a checkpoint, with one clear error for each that cannot be."""
 
+import json
 import os
 from pathlib import Path
 from typing import Any
@@ -57,6 +58,35 @@ class Checkpoint:
         """Return what the class `kind` loads from it."""
         with failing_as(self.name, f"its {what} cannot be loaded"):
             return kind.from_pretrained(self.name, **self._options, **options)
+
+    def file(self, name: str) -> Path | None:
+        """Return one of its files, or None if it has none such."""
+        with failing_as(self.name, f"its {name} cannot be fetched"):
+            found = transformers.utils.cached_file(
+                self.name,
+                name,
+                revision=self._options["revision"],
+                _raise_exceptions_for_missing_entries=False,
+            )
+        return Path(found) if found else None
+
+    def settings(self, name: str) -> Any:
+        """Return what one of its JSON files holds, or None."""
+        file = self.file(name)
+        with failing_as(self.name, f"its {name} cannot be read"):
+            return json.loads(file.read_bytes()) if file else None
+
+    def labels(self) -> list[str]:
+        """Return the name of each class."""
+        count = self.config.num_labels
+        named = getattr(self.config, "label_names", None) or self.config.id2label or {}
+        named = dict(enumerate(named)) if isinstance(named, list) else named
+        return [str(named.get(i, i)) for i in range(count)]
+
+    def metadata(self, task: str) -> dict[str, str]:
+        """Return what Xcode is to show of it. A folder's path is nobody else's business."""
+        name = Path(self.name).resolve().name if Path(self.name).is_dir() else self.name
+        return {"description": f"{name}, for {task}"}
 
     def tokenizer(self) -> Any:
         """Return its tokenizer."""

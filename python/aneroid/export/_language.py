@@ -2,19 +2,18 @@
 
 import shlex
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 
-from aneroid import _arrays, _command, _core, _torch
+from aneroid import _command, _core
 from aneroid._generating import Generator, tokens_of
 from aneroid._libraries import failing_as
-from aneroid.export import _files, _language_trial, _texts
+from aneroid.export import _files, _language_trial, _sources, _texts
 from aneroid.export._checkpoint import Checkpoint
 from aneroid.export._language_limits import choose_layout, fix_rotations
-from aneroid.export._report import ExportReport
+from aneroid.export._report import MEASURED, ExportReport
 from aneroid.export._request import Request
 from aneroid.export._step import Layout, Step, Window
 from aneroid.reports import CompileReport
@@ -49,7 +48,8 @@ def export_language_model(checkpoint: Checkpoint, request: Request) -> ExportRep
         _add_measures(report, calls.measure(generator.session), request)
         _add_sample(report, generator, tokenizer)
     _add_forecasts(report, layout)
-    _add_files(report, files)
+    command = f"aneroid chat {shlex.quote(str(report.path))}"
+    report.ship_with(files, f"`{command}` talks to it here.")
     return report
 
 
@@ -70,7 +70,7 @@ class _Job:
             transformers.AutoModelForCausalLM, attn_implementation="eager"
         )
         fix_rotations(self.model)
-        self._name, self._tokenizer, self._layout = checkpoint.name, tokenizer, layout
+        self._checkpoint, self._tokenizer, self._layout = checkpoint, tokenizer, layout
 
     def compile(
         self, request: Request, calls: _language_trial.Calls, windows: list[torch.Tensor]
@@ -81,29 +81,25 @@ class _Job:
         vocabulary = calls.logits[0].shape[1]
         extra = max(max(self._tokenizer.get_vocab().values()) + 1 - vocabulary, 0)
         method = self._stepping_source("forward", self._layout, extra)
-        method.inputs = _arrays.steps(list(calls.inputs))
-        method.whose_inputs = "your" if request.inputs else "built-in"
         padded = [torch.nn.functional.pad(row, (0, extra), value=-30000) for row in calls.logits]
-        method.expect(_arrays.steps([row.half() for row in padded], "output"))
+        whose = "your" if request.inputs else "built-in"
+        _sources.set_trial(method, calls.inputs, [(row,) for row in padded], whose)
         sources = [method]
         if windows:
-            sources.append(self._source("calibration", Window(self.model), (windows[0],)))
-            sources[-1].inputs, sources[-1].role = _arrays.steps(windows), _core.Role.CALIBRATION
+            whole = _sources.traced(
+                self._checkpoint, "calibration", Window(self.model), (windows[0],)
+            )
+            sources.append(_sources.for_calibration(whole, [(window,) for window in windows]))
         for name, (_, layout) in _alternatives(self._layout).items():
             sources.append(self._stepping_source(name, layout, extra))
             sources[-1].role = _core.Role.ALTERNATIVE
         options = request.options()
         options.constant_methods = self._constant_methods(vocabulary + extra)
-        return CompileReport(_core.compile(sources, request.output, options)).require_written()
-
-    def _source(self, name: str, module: torch.nn.Module, example: Any) -> _core.Source:
-        with _command.status(f"tracing {name}"), failing_as(self._name, "PyTorch cannot export it"):
-            program = torch.export.export(module, example)
-        return _core.Source(name, _torch.load(program, f"the model in {self._name}"), [])
+        return _sources.compiled(request, sources, options)
 
     def _stepping_source(self, name: str, layout: Layout, extra_logits: int) -> _core.Source:
         step = Step(self.model, layout)
-        source = self._source(name, step, step.example())
+        source = _sources.traced(self._checkpoint, name, step, step.example())
         source.stepping = step.stepping(extra_logits)
         return source
 
@@ -126,7 +122,7 @@ class _Job:
 def _add_measures(report: ExportReport, measures: dict[str, float], request: Request) -> None:
     text = "your text" if request.inputs else "built-in text"
     report.measures = measures
-    report.sections["The written file against PyTorch, run on this machine"] = [
+    report.sections[MEASURED] = [
         f"KL {measures['kl']:.2g}, the same top token at {measures['same_top_token']:.0%}, "
         f"perplexity {measures['perplexity']:.2f} (PyTorch {measures['pytorch_perplexity']:.2f}), "
         f"over {measures['predictions']} predictions in {text}"
@@ -159,12 +155,4 @@ def _add_forecasts(report: ExportReport, layout: Layout) -> None:
         (f"With {row['option']}: " if row["option"] else "This file: ")
         + f"{row['prompt']:.0f} of a prompt and {row['reply']:.0f} of a reply."
         for row in forecasts
-    ]
-
-
-def _add_files(report: ExportReport, files: list[Path]) -> None:
-    report.details["files"] = [str(file) for file in files]
-    report.sections["For the app"] = [
-        f"Ship it with {' and '.join(map(str, files))}, and link the Core ML backend and the "
-        f"kernels above. Try it here with `aneroid chat {shlex.quote(str(report.path))}`."
     ]

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from aneroid._generating import tokens_of
 from aneroid._running import Session
+from aneroid.export._sources import spread
 from aneroid.export._step import Layout
 from aneroid.export._texts import Conversation
 
@@ -22,14 +23,9 @@ _MOST_WINDOWS = 32
 _LONG_CALLS, _SHORT_CALLS = 84, 12
 
 
-def _spread(items: list[Any], most: int) -> list[Any]:
-    count = min(len(items), most)
-    return [items[i * len(items) // count] for i in range(count)]
-
-
 def _joined(tokenizer: Any, conversations: list[Conversation]) -> list[int]:
     # Tokenising all of a large corpus would only waste time.
-    some = _spread(conversations, 8 * _MOST_WINDOWS)
+    some = spread(conversations, 8 * _MOST_WINDOWS)
     return [token for messages in some for token in tokens_of(tokenizer, messages, DAY)]
 
 
@@ -37,7 +33,7 @@ def windows(tokenizer: Any, conversations: list[Conversation], context: int) -> 
     """Return runs of tokens of one length. Each opens as a conversation does."""
     first, *rest = _joined(tokenizer, conversations)
     length = min(_WINDOW - 1, context - 1, len(rest))
-    starts = _spread(list(range(0, len(rest) - length + 1, max(length, 1))), _MOST_WINDOWS)
+    starts = spread(range(0, len(rest) - length + 1, max(length, 1)), _MOST_WINDOWS)
     return [torch.tensor([[first, *rest[start : start + length]]]) for start in starts]
 
 
@@ -80,13 +76,16 @@ class Calls:
 
 
 def calls(model: Any, tokenizer: Any, conversations: list[Conversation], layout: Layout) -> Calls:
-    """Return a long text in whole calls and lone tokens, and then a new one in padded calls."""
+    """Return long texts in whole calls and lone tokens, and then a short one in padded calls."""
     result = Calls()
-    for texts, first, count in (
-        (conversations, layout.width, _LONG_CALLS),
-        (conversations[::-1], layout.width // 3 + 1, _SHORT_CALLS),
-    ):
+
+    def add(texts: list[Conversation], first: int, count: int) -> None:
         tokens = _joined(tokenizer, texts)[: layout.context + 1]
         sizes = itertools.cycle([min(first, max(len(tokens) - 1, 1)), 1, 1])
         result.add_text(model, tokens, itertools.islice(sizes, count))
+
+    for start in spread(range(len(conversations)), 4):
+        if missing := _LONG_CALLS - len(result.inputs):
+            add(conversations[start:], layout.width, missing)
+    add(conversations[::-1], layout.width // 3 + 1, _SHORT_CALLS)
     return result

@@ -7,6 +7,7 @@ from typing import Any
 
 from aneroid.reports import CompileReport, Finding
 
+MEASURED = "The written file against PyTorch, run on this machine"
 _WIDTH = 80
 
 
@@ -47,6 +48,11 @@ class ExportReport:
         """The record that `--format json` prints."""
         own = {"task": self.task, "measures": self.measures, **self.details}
         return self.compiled.data | {"export": own}
+
+    def ship_with(self, files: list[Path], *remarks: str) -> None:
+        """Name the files that were written beside the model."""
+        self.details["files"] = [str(file) for file in files]
+        self.sections["For the app"] = [f"Ship it with {' and '.join(map(str, files))}.", *remarks]
 
     def __repr__(self) -> str:
         lines = [repr(self.compiled).rstrip("\n")]

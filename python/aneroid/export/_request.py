@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from aneroid import _core
+from aneroid._arrays import is_image
 from aneroid._checking import PathName
 from aneroid._compiling import compile_options
 
@@ -32,13 +33,19 @@ class Request:
     context: int | None = None
     tokens_per_call: int | None = None
     cache: str | None = None
+    lengths: Sequence[int] | None = None
+    size: tuple[int, int] | None = None
 
     def __post_init__(self) -> None:
-        if isinstance(self.inputs, str | PathLike):
+        if isinstance(self.inputs, str | PathLike) or is_image(self.inputs):
             self.inputs = [self.inputs]
+        self.inputs = list(self.inputs or [])
         for name in ("context", "tokens_per_call"):
             if (value := getattr(self, name)) is not None and value < 1:
                 raise _core.Error(f"{_flag(name)} must be 1 or more, not {value}")
+        for name in ("lengths", "size"):
+            if (values := getattr(self, name)) is not None and min(values, default=0) < 1:
+                raise _core.Error(f"{_flag(name)} takes numbers of 1 or more")
         if self.cache not in {None, "buffers", "state"}:
             raise _core.Error(f"--cache is buffers or state, not `{self.cache}`")
         _core.require_compilable(self.output, self.options())
@@ -47,6 +54,11 @@ class Request:
     def path(self) -> Path:
         """Where the model goes."""
         return Path(self.output)
+
+    @property
+    def is_package(self) -> bool:
+        """Whether the app will call Core ML itself."""
+        return self.path.suffix == ".mlpackage"
 
     @property
     def compresses(self) -> bool:
@@ -72,9 +84,14 @@ class Request:
             if getattr(self, name) is not None and name not in options:
                 raise _core.Error(f"{self.model}: {_flag(name)} is not for {task}")
 
+    def require_examples(self, kind: str) -> None:
+        """Raise `Error` if there are none to calibrate or to judge compression on."""
+        if self.compresses and not self.inputs:
+            raise _core.Error(f"{self.model}: to be compressed it needs --inputs, with real {kind}")
+
     def require_pte(self, reason: str) -> None:
         """Raise `Error` unless the output is a .pte."""
-        if self.path.suffix != ".pte":
+        if self.is_package:
             raise _core.Error(f"{self.output}: name the output as a .pte; {reason}")
 
 

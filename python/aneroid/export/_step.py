@@ -11,6 +11,7 @@ from torch import Tensor
 from aneroid import _core
 from aneroid.export import _attention
 from aneroid.export._rings import RingCache
+from aneroid.export._sources import Around
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Layout:
     uses_state: bool
 
 
-class Step(torch.nn.Module):
+class Step(Around):
     """Takes tokens, padded with -1, and the first one's position. Gives the last one's logits.
 
     The caches are buffers of this module if they are to be Core ML's state. Otherwise they are
@@ -30,14 +31,10 @@ class Step(torch.nn.Module):
     """
 
     def __init__(self, model: Any, layout: Layout) -> None:
-        super().__init__()
+        super().__init__(model)
         self.layout = layout
-        # Its modules keep their own paths, by which users name layers.
-        self.__dict__["_model"] = model
-        self._modules.update(model._modules)
-        tokens = torch.zeros(1, layout.width, dtype=torch.long, device=model.device)
-        self._first = (tokens, tokens.new_zeros(1))
-        updates = self._run(*self._first, None)[1].updates
+        self._first = self._first_arguments()
+        updates = self._run(self._first, None)[1].updates
         if not updates:
             raise RuntimeError("its layers do not use the cache that they are given")
         self._rings = [ring for ring, _ in updates]
@@ -47,6 +44,11 @@ class Step(torch.nn.Module):
         ]
         for i, blank in enumerate(self._blanks if layout.uses_state else []):
             self.register_buffer(f"cache_{i}", blank)
+
+    def _first_arguments(self) -> tuple[Tensor, ...]:
+        """Return those before the caches. The tokens come first, and the position last."""
+        tokens = torch.zeros(1, self.layout.width, dtype=torch.long, device=self.model.device)
+        return tokens, tokens.new_zeros(1)
 
     def example(self) -> tuple[Tensor, ...]:
         """Return arguments to export with."""
@@ -64,16 +66,19 @@ class Step(torch.nn.Module):
 
     def forward(self, tokens: Tensor, position: Tensor, *cache: Tensor) -> Any:
         """Run the model once."""
+        return self._advance((tokens, position), cache)
+
+    def _advance(self, given: tuple[Tensor, ...], cache: tuple[Tensor, ...]) -> Any:
         if self.layout.uses_state:
             cache = tuple(self.get_buffer(f"cache_{i}") for i in range(len(self._rings)))
-        logits, seen = self._run(tokens, position, list(cache))
+        logits, seen = self._run(given, list(cache))
         slots = {ring: ring.slots(seen.positions) for ring in self._rings}
         if not self.layout.uses_state:
             rows = [rows.half() for _, rows in seen.updates]
             return logits.half(), *rows, *(own.int() for own in slots.values())
         # A product puts the rows in their places, since a scatter would leave the Neural Engine.
         places = {
-            ring: ((torch.arange(ring.size)[:, None] == own) & (tokens >= 0)).float()
+            ring: ((torch.arange(ring.size)[:, None] == own) & (given[0] >= 0)).float()
             for ring, own in slots.items()
         }
         for buffer, (ring, rows) in zip(cache, seen.updates, strict=True):
@@ -81,20 +86,20 @@ class Step(torch.nn.Module):
         return logits.half()
 
     def _run(
-        self, tokens: Tensor, position: Tensor, past: list[Tensor] | None
+        self, given: tuple[Tensor, ...], past: list[Tensor] | None
     ) -> tuple[Tensor, RingCache]:
-        model = self.__dict__["_model"]
+        tokens, *others, position = given
         offsets = torch.arange(self.layout.width, device=tokens.device)
-        cache = RingCache(model.config, self.layout.context, position + offsets, past)
+        cache = RingCache(self.model.config, self.layout.context, position + offsets, past)
         is_last = offsets == (tokens >= 0).sum(1, keepdim=True) - 1
-        with _stepping(model, is_last):
-            logits = model(
-                input_ids=tokens.clamp(0, model.get_input_embeddings().num_embeddings - 1),
-                position_ids=_known_positions(model.config, cache.positions)[None],
-                cache=cache,
-                use_cache=True,
-            ).logits
-        return logits[:, 0], cache
+        known = tokens.clamp(0, self.model.get_input_embeddings().num_embeddings - 1)
+        with _stepping(self.model, is_last):
+            return self._logits(known, cache, others), cache
+
+    def _logits(self, tokens: Tensor, cache: RingCache, others: list[Tensor]) -> Any:
+        positions = _known_positions(self.model.config, cache.positions)[None]
+        result = self.model(input_ids=tokens, position_ids=positions, cache=cache, use_cache=True)
+        return result.logits[:, 0]
 
 
 def _known_positions(config: Any, positions: Tensor) -> Tensor:
@@ -122,14 +127,9 @@ def _stepping(model: Any, is_last: Tensor) -> Iterator[None]:
         model.config._attn_implementation = before
 
 
-class Window(torch.nn.Module):
+class Window(Around):
     """Gives the logits after every token of a text, which calibration learns most from."""
-
-    def __init__(self, model: Any) -> None:
-        super().__init__()
-        self.__dict__["_model"] = model
-        self._modules.update(model._modules)
 
     def forward(self, tokens: Tensor) -> Any:
         """Run the model without a cache."""
-        return self.__dict__["_model"](input_ids=tokens, use_cache=False).logits
+        return self.model(input_ids=tokens, use_cache=False).logits

@@ -15,6 +15,7 @@ from aneroid.export._files import files_in
 #: Messages by turns, each with a `role` and a `content`.
 Conversation = list[dict[str, str]]
 
+_SUFFIXES = frozenset({".txt", ".md", ".jsonl"})
 _PASSAGE_CHARACTERS = 900
 #: More than is ever used is read, so that the examples come from all over a text.
 _MOST_BYTES = 1 << 28
@@ -27,9 +28,24 @@ def conversations(inputs: Sequence[PathName]) -> list[Conversation]:
         text = resources.files(__package__).joinpath("conversations.toml").read_text("utf-8")
         return [_by_turns(*entry["turns"]) for entry in tomllib.loads(text)["conversation"]]
     found: list[Conversation] = []
-    for file in files_in(inputs, {".txt", ".md", ".jsonl"}):
+    for file in files_in(inputs, _SUFFIXES):
         text = read_text(file)
         found += _records(file, text) if file.suffix.lower() == ".jsonl" else _passages(text)
+    return found
+
+
+def lines(inputs: Sequence[PathName]) -> list[str]:
+    """Return each line of a text, and each record of a .jsonl, as an example of its own."""
+    if not inputs:
+        turns = [message["content"] for messages in conversations([]) for message in messages]
+        return [part for turn in turns for part in turn.split("\n\n")]
+    found: list[str] = []
+    for file in files_in(inputs, _SUFFIXES):
+        if file.suffix.lower() == ".jsonl":
+            records = _records(file, read_text(file))
+            found += [" ".join(message["content"] for message in own) for own in records]
+        else:
+            found += [line.strip() for line in read_text(file).split("\n") if line.strip()]
     return found
 
 

@@ -2,7 +2,9 @@
 #include <algorithm>
 
 #include "ir/core_ml_facts.h"
+#include "passes/passes.h"
 #include "rules/catalogue.h"
+#include "rules/repair.h"
 
 namespace aneroid::rules {
 namespace {
@@ -88,6 +90,42 @@ void check_flexible_shapes(Subject& subject) {
   }
 }
 
+bool names_ops(const Model& /*model*/, const Finding& finding) {
+  return !finding.ops.empty();
+}
+
+Replacement spelled_layer_norm(Builder& builder, const Graph& graph, const Op& op) {
+  if (op.type != "layer_norm" || builder[op.outputs.at(0)].type().is_static()) {
+    return std::nullopt;
+  }
+  const Var x = operand(builder, op, "x");
+  const Ints axes = op.input("axes") ? graph.integers(op, "axes") : iota(0, x.rank());
+  Shape spread(x.rank(), 1);
+  for (const int64_t axis : axes) {
+    spread[axis_in(axis, x.rank())] = x.shape()[axis_in(axis, x.rank())];
+  }
+  const Tensor* epsilon = graph.function.constant(op, "epsilon");
+  Var result = safe_rms_norm(x - reduce("reduce_mean", x, axes), axes,
+                             epsilon != nullptr ? epsilon->to_reals().at(0) : 1e-5);
+  for (const auto& [parameter, type] : {std::pair{"gamma", "mul"}, {"beta", "add"}}) {
+    if (op.input(parameter)) {
+      result = binary(type, result, reshape(operand(builder, op, parameter), dims(spread)));
+    }
+  }
+  return Vars{result};
+}
+
+std::string apply_fixed_forms(const RepairContext& context) {
+  Function& function = context.edit();
+  const std::string reshapes = done_to(fix_reshapes(function), "gave reshapes constant shapes");
+  const Graph graph(function);
+  const std::string norms = done_to(
+      rewrite(function, [&](Builder& builder,
+                            const Op& op) { return spelled_layer_norm(builder, graph, op); }),
+      "wrote layer norms as means and products");
+  return reshapes + (reshapes.empty() || norms.empty() ? "" : ", and ") + norms;
+}
+
 }  // namespace
 
 Rule flexible_shapes() {
@@ -112,6 +150,7 @@ Rule flexible_shapes() {
            "https://github.com/apple/coremltools/issues/2271",
            "https://github.com/apple/coremltools/issues/2548"},
       .check = check_flexible_shapes,
+      .repairs = {{.grade = RepairGrade::Rounding, .apply = apply_fixed_forms, .suits = names_ops}},
   };
 }
 
