@@ -43,9 +43,9 @@ void unless_inputs_are_refused(Job& job, Work work) {
 using Write = std::function<Model(const Model&)>;
 
 std::map<std::string, double> forecast_each(std::vector<Job> jobs, const CompileOptions& options) {
-  const Settings settings(options, Product::Forecast);
   std::map<std::string, double> times;
   for (Job& job : jobs) {
+    const Settings settings(options, Product::Forecast);
     options.progress(fmt::format("forecasting {}", job.source->method));
     const Model model = build({&job, 1}, settings).model;
     times[job.source->method] = forecast_model(model, settings.target).total_ms();

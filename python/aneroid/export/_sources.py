@@ -20,11 +20,11 @@ Example = tuple[Tensor, ...]
 class Around(torch.nn.Module):
     """A module around a model, whose own modules keep the paths by which users name layers."""
 
-    model: Any
+    whole: Any
 
     def __init__(self, model: Any) -> None:
         super().__init__()
-        self.__dict__["model"] = model
+        self.__dict__["whole"] = model
         self._modules.update(model._modules)
         self._parameters.update(model._parameters)
 

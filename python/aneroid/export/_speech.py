@@ -27,7 +27,7 @@ _MOST_TOKENS = 48
 
 class _Encoder(Around):
     def forward(self, features: Tensor) -> Any:
-        return self.model.get_encoder()(features).last_hidden_state.half()
+        return self.whole.get_encoder()(features).last_hidden_state.half()
 
 
 class _DecoderStep(Step):
@@ -35,7 +35,7 @@ class _DecoderStep(Step):
 
     def _first_arguments(self) -> tuple[Tensor, ...]:
         tokens, position = super()._first_arguments()
-        config = self.model.config
+        config = self.whole.config
         return tokens, torch.zeros(1, config.max_source_positions, config.d_model).half(), position
 
     def forward(  # type: ignore[override]
@@ -44,7 +44,7 @@ class _DecoderStep(Step):
         return self._advance((token, encoded, position), cache)
 
     def _logits(self, tokens: Tensor, cache: RingCache, others: list[Tensor]) -> Any:
-        return self.model(
+        return self.whole(
             encoder_outputs=(others[0].float(),),
             decoder_input_ids=tokens,
             decoder_position_ids=cache.positions.clamp(max=self.layout.context - 1)[None],
@@ -55,7 +55,7 @@ class _DecoderStep(Step):
 
 class _Whole(Around):
     def forward(self, features: Tensor, tokens: Tensor) -> Any:
-        return self.model(features, decoder_input_ids=tokens, use_cache=False).logits
+        return self.whole(features, decoder_input_ids=tokens, use_cache=False).logits
 
 
 @dataclass

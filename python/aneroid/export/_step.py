@@ -47,7 +47,7 @@ class Step(Around):
 
     def _first_arguments(self) -> tuple[Tensor, ...]:
         """Return those before the caches. The tokens come first, and the position last."""
-        tokens = torch.zeros(1, self.layout.width, dtype=torch.long, device=self.model.device)
+        tokens = torch.zeros(1, self.layout.width, dtype=torch.long, device=self.whole.device)
         return tokens, tokens.new_zeros(1)
 
     def example(self) -> tuple[Tensor, ...]:
@@ -90,15 +90,15 @@ class Step(Around):
     ) -> tuple[Tensor, RingCache]:
         tokens, *others, position = given
         offsets = torch.arange(self.layout.width, device=tokens.device)
-        cache = RingCache(self.model.config, self.layout.context, position + offsets, past)
+        cache = RingCache(self.whole.config, self.layout.context, position + offsets, past)
         is_last = offsets == (tokens >= 0).sum(1, keepdim=True) - 1
-        known = tokens.clamp(0, self.model.get_input_embeddings().num_embeddings - 1)
-        with _stepping(self.model, is_last):
+        known = tokens.clamp(0, self.whole.get_input_embeddings().num_embeddings - 1)
+        with _stepping(self.whole, is_last):
             return self._logits(known, cache, others), cache
 
     def _logits(self, tokens: Tensor, cache: RingCache, others: list[Tensor]) -> Any:
-        positions = _known_positions(self.model.config, cache.positions)[None]
-        result = self.model(input_ids=tokens, position_ids=positions, cache=cache, use_cache=True)
+        positions = _known_positions(self.whole.config, cache.positions)[None]
+        result = self.whole(input_ids=tokens, position_ids=positions, cache=cache, use_cache=True)
         return result.logits[:, 0]
 
 
@@ -132,4 +132,4 @@ class Window(Around):
 
     def forward(self, tokens: Tensor) -> Any:
         """Run the model without a cache."""
-        return self.model(input_ids=tokens, use_cache=False).logits
+        return self.whole(input_ids=tokens, use_cache=False).logits

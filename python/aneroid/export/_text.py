@@ -55,7 +55,7 @@ def export_text_encoder(
     )
     noun = "text" if request.inputs else "built-in text"
     report.sections[MEASURED] = [f"{text}, over {counted(len(judged), noun)}."]
-    report.ship_with(files, f"Pad each text to {' or '.join(map(str, lengths))} tokens.")
+    report.ship_with(files, f"Pad each text to one of the lengths {lengths}.")
     return report
 
 

@@ -28,9 +28,9 @@ class TextHead(Around):
 
     def _encode(self, tokens: Tensor, mask: Tensor) -> Any:
         if self._separator is None:
-            return self.model(input_ids=tokens, attention_mask=mask)
+            return self.whole(input_ids=tokens, attention_mask=mask)
         types = _second_text(tokens, self._separator) * mask
-        return self.model(input_ids=tokens, attention_mask=mask, token_type_ids=types)
+        return self.whole(input_ids=tokens, attention_mask=mask, token_type_ids=types)
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Any:
         """Run the model."""

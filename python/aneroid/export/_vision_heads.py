@@ -29,7 +29,7 @@ class VisionHead(Around):
     def forward(self, image: Tensor) -> dict[str, Tensor]:
         """Run the model."""
         scaled = image * self.inside.scale + self.inside.bias if self.inside else image
-        return self._outputs(self.model(pixel_values=scaled))
+        return self._outputs(self.whole(pixel_values=scaled))
 
     def _outputs(self, result: Any) -> dict[str, Tensor]:
         raise NotImplementedError
@@ -55,14 +55,14 @@ class Classifier(VisionHead):
     descriptions: ClassVar = {"probabilities": "The probability of each label"}
 
     def _outputs(self, result: Any) -> dict[str, Tensor]:
-        if self.model.config.problem_type == "multi_label_classification":
+        if self.whole.config.problem_type == "multi_label_classification":
             return {"probabilities": result.logits.sigmoid()}
         return {"probabilities": result.logits.softmax(-1) if self.inside else result.logits}
 
     def compare(self, ours: list[Example], right: list[Example]) -> Measured:
         """Compare the probabilities."""
         wanted = _joined(right)
-        is_multiple = self.model.config.problem_type == "multi_label_classification"
+        is_multiple = self.whole.config.problem_type == "multi_label_classification"
         wanted = wanted if self.inside or is_multiple else wanted.softmax(-1)
         return compare_choices(_joined(ours).view_as(wanted), wanted, "images")
 
