@@ -21,6 +21,7 @@ import torch
 import transformers
 from command_timing import COMMAND, ROOT, made
 from real_tasks import Called
+from reported_decoder import published_config
 
 import aneroid
 
@@ -137,15 +138,7 @@ def compare(tokenizer: Any, calibration: torch.Tensor, evaluation: torch.Tensor)
 
 def time_large(calibration: torch.Tensor) -> bool:
     """Print the time and memory, and return whether they are within the targets."""
-    config = transformers.LlamaConfig(
-        vocab_size=128256,
-        hidden_size=2048,
-        intermediate_size=8192,
-        num_hidden_layers=16,
-        num_attention_heads=32,
-        num_key_value_heads=8,
-        tie_word_embeddings=True,
-    )
+    config = published_config("llama")
     source = made(
         FOLDER / "large.pt2",
         lambda path: export(path, transformers.LlamaForCausalLM(config), calibration[0]),

@@ -24,14 +24,13 @@ from command_timing import ROOT, measure
 from coremltools.converters.mil.frontend.milproto import load as milproto
 from executorch.exir import ExecutorchBackendConfig, to_edge_transform_and_lower
 from executorch.exir.passes import MemoryPlanningPass
+from reported_decoder import Decoder, published_config
 from torch import Tensor
 from torchao.quantization import IntxWeightOnlyConfig, PerAxis, PerGroup, quantize_
 
 sys.path.insert(0, str(ROOT / "tests/python"))
-sys.path.insert(0, str(ROOT / "examples/language_model"))
 
 import exporting
-from decoder import Decoder
 
 import aneroid
 
@@ -76,16 +75,8 @@ class Reported(torch.nn.Module):
 
 
 def decoder_of(name: str, layers: int) -> Decoder:
-    """Return Llama 3.2 1B or LFM2.5 1.2B, by their published configurations."""
-    shared = {"hidden_size": 2048, "num_attention_heads": 32, "num_key_value_heads": 8}
-    shared |= {"num_hidden_layers": layers, "tie_word_embeddings": True}
-    if name == "llama":
-        config = transformers.LlamaConfig(vocab_size=128256, intermediate_size=8192, **shared)
-    else:
-        attending = [i for i in (2, 5, 8, 10, 12, 14) if i < layers]
-        config = transformers.Lfm2Config(
-            vocab_size=65536, intermediate_size=12288, full_attn_idxs=attending, **shared
-        )
+    """Return the model with random weights."""
+    config = published_config(name, layers)
     torch.manual_seed(0)
     return Decoder(transformers.AutoModelForCausalLM.from_config(config, dtype=torch.half)).eval()
 

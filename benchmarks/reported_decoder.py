@@ -1,13 +1,23 @@
-"""One step of a Llama-family or LFM2 model, with fixed shapes and its caches passed in and out."""
+"""Llama 3.2 1B and LFM2.5 1.2B, ported by hand as in the reports of the four failures."""
 
 from typing import Any
 
 import torch
+import transformers
 from torch import Tensor
 from torch.nn import functional as F
 
-# Far enough below any score to hide it, and finite in fp16.
-MASKED = -30000.0
+
+def published_config(name: str, layers: int = 16) -> Any:
+    """Return the configuration of "llama", or else of the other."""
+    shared = {"hidden_size": 2048, "num_attention_heads": 32, "num_key_value_heads": 8}
+    shared |= {"num_hidden_layers": layers, "tie_word_embeddings": True}
+    if name == "llama":
+        return transformers.LlamaConfig(vocab_size=128256, intermediate_size=8192, **shared)
+    attending = [i for i in (2, 5, 8, 10, 12, 14) if i < layers]
+    return transformers.Lfm2Config(
+        vocab_size=65536, intermediate_size=12288, full_attn_idxs=attending, **shared
+    )
 
 
 def _rotated(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
@@ -30,8 +40,6 @@ class Decoder(torch.nn.Module):
     def __init__(self, model: Any) -> None:
         super().__init__()
         config = model.config
-        if config.model_type not in {"llama", "lfm2", "qwen2"}:
-            raise ValueError(f"{config.model_type} is not a Llama-family or LFM2 model")
         self.body, self.head = model.model, model.lm_head
         self.head_size = (
             getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
@@ -39,7 +47,7 @@ class Decoder(torch.nn.Module):
         self.shared_heads = config.num_key_value_heads
 
     def empty_caches(self, length: int) -> list[Tensor]:
-        """Return zeros for each cache, in the order in which `forward` takes them."""
+        """Return zeros for each cache, in the order in which `step` takes them."""
         caches = []
         for layer in self.body.layers:
             if hasattr(layer, "self_attn"):
@@ -92,8 +100,3 @@ class Decoder(torch.nn.Module):
             x = x + _first_of(layer, "mlp", "feed_forward")(normed)
             updates += new
         return [self.head(_first_of(self.body, "norm", "embedding_norm")(x)), *updates]
-
-    def forward(
-        self, tokens: Tensor, cos: Tensor, sin: Tensor, mask: Tensor, *caches: Tensor
-    ) -> Any:
-        return self.step(self.body.embed_tokens(tokens), (cos, sin, mask), list(caches))
