@@ -119,3 +119,8 @@ def command(*arguments, exits=0, **options):
 def command_json(*arguments, exits=0, **options):
     """What `aneroid` prints with `--format json`."""
     return json.loads(command(*arguments, "--format", "json", exits=exits, **options).stdout)
+
+
+def file_names():
+    """What the current folder holds, hidden files too."""
+    return sorted(file.name for file in Path().iterdir())

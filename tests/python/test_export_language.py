@@ -1,7 +1,6 @@
 """`aneroid export` of language models, called as ExecuTorch's runner calls them."""
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 from checkpoints import VOCABULARY, language_model, tokenizer
-from exporting import command
+from exporting import command, file_names
 from judges import assert_agree, load_with_coremltools, run_with_executorch
 
 import aneroid
@@ -30,7 +29,11 @@ def in_scratch(tmp_path, monkeypatch):
 def llama(tmp_path_factory):
     """The model, and the report of its export."""
     folder = tmp_path_factory.mktemp("llama")
-    model = language_model(folder)
+    model, words = language_model(folder), tokenizer(is_for_chat=True)
+    # A random model would say halves of characters, which the runner's binding cannot return.
+    is_whole = [words.decode([token]).isascii() for token in range(VOCABULARY)]
+    model.lm_head.weight.data *= torch.tensor(is_whole)[:, None]
+    model.save_pretrained(folder)
     return model, export(folder, folder / "m.pte", context=CONTEXT, tokens_per_call=WIDTH)
 
 
@@ -168,7 +171,7 @@ def test_what_cannot_work_is_refused_before_the_weights_are_read(model_type, opt
     Path("source/model.safetensors").unlink()
     with pytest.raises(aneroid.Error, match=words):
         export("source", "m.pte", **options)
-    assert os.listdir() == ["source"]
+    assert file_names() == ["source"]
 
 
 def test_a_checkpoint_s_own_code_is_not_run():
@@ -178,7 +181,7 @@ def test_a_checkpoint_s_own_code_is_not_run():
     Path("source/config.json").write_text(json.dumps(settings))
     with pytest.raises(aneroid.Error, match="only --trust-remote-code runs"):
         export("source", "m.pte")
-    assert os.listdir() == ["source"]
+    assert file_names() == ["source"]
 
 
 def test_without_transformers_it_says_what_to_install():
@@ -186,4 +189,4 @@ def test_without_transformers_it_says_what_to_install():
     code += "runpy.run_module('aneroid.export', run_name='__main__')"
     words = [sys.executable, "-c", code, "some/model", "-o", "m.pte"]
     done = subprocess.run(words, capture_output=True, text=True, check=False)
-    assert (done.returncode, "aneroid[export]" in done.stderr) == (2, True), done.stderr
+    assert (done.returncode, "pip install transformers" in done.stderr) == (2, True), done.stderr

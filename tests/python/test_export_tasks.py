@@ -1,7 +1,6 @@
 """`aneroid export` of vision, text and speech checkpoints, against their own processors."""
 
 import json
-import os
 from pathlib import Path
 
 import coremltools as ct
@@ -11,6 +10,7 @@ import soundfile
 import torch
 import transformers
 from checkpoints import SIZES, VOCABULARY, saved, text_encoder, tokenizer
+from exporting import file_names
 from judges import assert_agree, run_with_executorch
 from PIL import Image
 from torch.nn import functional as F
@@ -129,13 +129,13 @@ def test_an_embedder_pools_as_its_checkpoint_says(pooling):
     Path("source/modules.json").write_text(json.dumps(modules))
     Path("source/1_Pooling").mkdir()
     Path("source/1_Pooling/config.json").write_text(json.dumps({f"pooling_mode_{pooling}": True}))
-    export("source", "m.pte", lengths=[16, 32])
+    report = export("source", "m.pte", lengths=[16, 32])
     for length in (16, 32):
         given = padded(length, "A short text.")
         rows = model(**given).last_hidden_state * given.attention_mask[..., None]
         right = F.normalize(rows[:, 0] if pooling == "cls_token" else rows.sum(1))
         assert_agree(answer_to(given), [right])
-    assert "shape(" not in aneroid.mil_text("m.pte"), "shape arithmetic leaves the Neural Engine"
+    assert "flexible-shapes" not in {finding.rule for finding in report.findings}
 
 
 @pytest.mark.parametrize("task", ["SequenceClassification", "TokenClassification"])
@@ -199,4 +199,4 @@ def test_bad_requests_leave_nothing(options, words):
     Path("broken.png").write_text("no photo")
     with pytest.raises(aneroid.Error, match=words):
         export("source", "m.mlpackage", **options)
-    assert sorted(os.listdir()) == ["broken.png", "source"]
+    assert file_names() == ["broken.png", "source"]

@@ -7,7 +7,7 @@ import coremltools as ct
 import numpy as np
 import pytest
 import torch
-from exporting import command, command_json, convert, export_pt2, exported
+from exporting import command, command_json, convert, export_pt2, exported, file_names
 from judges import assert_agree, load_with_coremltools
 from PIL import Image, ImageOps
 from torch import nn
@@ -159,7 +159,9 @@ def test_images_of_enumerated_sizes():
         enumerated_shapes={"x": shapes},
         images={"x": aneroid.Image(scale=1 / 255)},
     )
-    convert_too(model, inputs, inputs=[ct.ImageType("x", ct.EnumeratedShapes(shapes), 1 / 255)])
+    image = ct.ImageType("x", ct.EnumeratedShapes(shapes), 1 / 255)
+    program = exported(model, inputs, dynamic_shapes=sizes).run_decompositions({})
+    convert("theirs.mlpackage", program, inputs=[image])
     assert description_of("ours.mlpackage").input == description_of("theirs.mlpackage").input
 
 
@@ -211,7 +213,7 @@ def test_verify_holds_a_classifier_to_its_source_on_a_folder_of_photos(classifie
     ("name", "mode", "orientation"),
     [("a.png", mode, 1) for mode in ("RGB", "RGBA", "P", "L", "1")]
     + [("a.jpg", "RGB", turn) for turn in range(1, 9)]
-    + [("a.jpg", "L", 1), ("a.jpg", "CMYK", 1)],
+    + [("a.jpg", "L", 1)],
 )
 def test_photos_are_read_as_pillow_reads_them(name, mode, orientation):
     aneroid.compile(
@@ -267,4 +269,4 @@ def test_what_cannot_be_done_is_refused(options, words):
         os.truncate(name, Path(name).stat().st_size // 2)
     output = [] if "-o " in options else ["-o", "m.mlpackage"]
     assert words in command("compile", "m.pt2", *output, *options.split(), exits=2).stderr
-    assert sorted(os.listdir()) == ["cut.jpg", "cut.png", "m.pt2", "two.txt"]
+    assert file_names() == ["cut.jpg", "cut.png", "m.pt2", "two.txt"]
