@@ -50,24 +50,23 @@ Job prepare_one(const Source& source, const Settings& settings,
 }
 
 NamedProgram legal_method(Job& job, const Settings& settings, bool is_alone) {
-  // The Neural Engine computes in fp16, but some ops would overflow there or lose an integer.
-  const Function& function = job.program.function;
-  const passes::PrecisionPlan plan =
-      settings.is_half ? passes::PrecisionPlan(job.program, job.ranges ? &*job.ranges : nullptr,
-                                               job.exact_results)
-                       : passes::PrecisionPlan();
-
-  // Core ML has no int64, few ops on booleans, and its own forms for inputs and state. Several
-  // methods would each get a state of their own, which is reported to fail on a phone.
+  // Several methods would each get a state of their own, which is reported to fail on a phone.
   passes::BoundaryOptions boundary = settings.boundary;
   boundary.allows_state = is_alone || boundary.is_partition;
+  // An app has its own names and types for the inputs and outputs.
   lower::LoweredProgram named = job.program;
   settings.dressing.describe_ports(named, boundary);
+  // The Neural Engine computes in fp16, but some ops would overflow there or lose an integer.
+  const passes::PrecisionPlan plan =
+      settings.is_half
+          ? passes::PrecisionPlan(named, job.ranges ? &*job.ranges : nullptr, job.exact_results)
+          : passes::PrecisionPlan();
+  // Core ML has no int64, few ops on booleans, and its own forms for inputs and state.
   lower::LoweredProgram legal = passes::legalize(named, plan, boundary);
   settings.dressing.scale_images(legal);
   show_pass(settings.options, "legalize", legal.function);
 
-  describe_choices(job.report, function, plan, legal);
+  describe_choices(job.report, named.function, plan, legal);
   return {job.source->method, std::move(legal), job.source->stepping};
 }
 

@@ -11,7 +11,8 @@ namespace aneroid::passes {
 /// comparison or a ranking, and where an error is magnified, as by `exp`.
 std::vector<ValueId> sensitive_results(const Function& function);
 
-/// Which ops compute in fp32 although the program is fp16.
+/// Which ops compute in fp32 although the program is fp16. It knows ops by their addresses, so it
+/// holds for the program that it was made from and not for a copy.
 class PrecisionPlan {
  public:
   /// Everything in fp32.

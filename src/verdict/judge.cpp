@@ -63,6 +63,25 @@ bool has_varied_inputs(const Steps& steps) {
   return false;
 }
 
+/// The typical size, over all steps, of each output that has too few values to show it in one. The
+/// two logits of a sentence that is hard to call are both near 0, with the error of any others.
+std::map<int, double> usual_sizes(const std::vector<Outputs>& steps) {
+  constexpr int64_t kMostValues = 16;
+  std::map<int, std::vector<double>> values;
+  for (const Outputs& step : steps) {
+    for (int i = 0; i < std::ssize(step); ++i) {
+      if (step[i].count() <= kMostValues) {
+        std::ranges::copy(step[i].to_reals(), std::back_inserter(values[i]));
+      }
+    }
+  }
+  std::map<int, double> sizes;
+  for (const auto& [output, own] : values) {
+    sizes[output] = typical_size(own);
+  }
+  return sizes;
+}
+
 /// Takes `measures` as far as `other` in each way that they are not yet.
 void widen(Measures& measures, const Measures& other) {
   measures.noise = std::max(measures.noise, other.noise);
@@ -139,6 +158,7 @@ Judge::Judge(Reference reference, Tolerance tolerance, bool is_compressed)
       tolerance_(tolerance),
       is_compressed_(is_compressed),
       roles_(output_roles(reference_.model, reference_.options.method)),
+      usual_sizes_(usual_sizes(reference_.outputs)),
       padding_(is_compressed ? Padding(reference_.model, reference_.options, reference_.steps)
                              : Padding()) {}
 
@@ -158,12 +178,14 @@ Measures Judge::measure_one(int step, int output, const Tensor& given, const Ten
   const bool is_real = is_float(expected.dtype()) && role.chooser == nullptr;
   const bool is_rounded = role.decision == Decision::Rounding && limits.jumps > 0;
   if (is_real || (is_rounded && role.follows_layer)) {
+    const auto usual = role.is_head ? usual_sizes_.find(output) : usual_sizes_.end();
     return measure(got, wanted,
                    {.row = is_real ? Graph::from_end(expected.shape(), 1) : 1,
                     .may_be_logits = role.is_head,
                     .may_jump = role.decision != Decision::None,
                     .is_rounded = !is_real,
-                    .slack = limits.slack});
+                    .slack = limits.slack,
+                    .usual_size = usual == usual_sizes_.end() ? 0 : usual->second});
   }
   Measures measures;
   for (size_t i = 0; i < got.size(); ++i) {

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include <map>
 #include "verdict/agreement.h"
 #include "verdict/limits.h"
 #include "verdict/padding.h"
@@ -57,6 +58,7 @@ class Judge {
   Tolerance tolerance_;
   bool is_compressed_;
   std::vector<OutputRole> roles_;
+  std::map<int, double> usual_sizes_;
   /// Compression may move the rows of padding far, and nothing reads them.
   Padding padding_;
   /// Found when first needed, since that takes a run.

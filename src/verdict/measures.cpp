@@ -140,7 +140,7 @@ double faint_noise(Values given, Values expected, double size) {
 
 Measures measure_values(Values given, Values expected, const MeasureOptions& options) {
   const Sizes sizes(expected);
-  const double typical = sizes.typical();
+  const double typical = std::max(sizes.typical(), options.usual_size);
   const bool is_masked = has_deep_mask(expected);
   Measures measures;
   double squares = 0;

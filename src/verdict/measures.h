@@ -54,6 +54,8 @@ struct MeasureOptions {
   /// How far a value may be off, as a share of an offset that all have, before that is held against
   /// how little they vary.
   double slack = kLastBit;
+  /// The least that a typical value is taken to be, where these are too few to show it.
+  double usual_size = 0;
 };
 
 /// Whether `value` is finite and no mask.

@@ -168,9 +168,23 @@ def test_grouped_weights_are_requantised_only_if_allowed(tmp_path):
     quantize_(model, IntxWeightOnlyConfig(torch.int4, PerGroup(32)))
     path = export_pte(tmp_path / "m.pte", model, [x])
     assert aneroid.fix(path, tmp_path / "same.pte").repairs == []
-    report = fixed_and_judged(path, [(x,)], run_with_torch(model, [(x,)]), allow="lossy")
+    expected = run_with_torch(model, [(x,)])
+    report = fixed_and_judged(path, [(x,)], expected, allow="lossy", weights="int8")
     assert "block-scales" not in rules_in(report.path)
     assert "output_0 changed by up to" in report.data["runs"][0]["changes"][0]
+
+
+def test_a_second_rounding_keeps_the_file_small_and_loses_less_than_the_first(tmp_path):
+    model, x = nn.Linear(2048, 1024, bias=False), torch.randn(1, 2048)
+    exact = model(x).detach().numpy()
+    quantize_(model, IntxWeightOnlyConfig(torch.int4, PerGroup(32)))
+    once = model(x).detach().numpy()
+    path = export_pte(tmp_path / "m.pte", model, [x])
+    fixed = aneroid.fix(path, tmp_path / "fixed.pte", allow="lossy").path
+    assert "block-scales" not in rules_in(fixed)
+    assert 8 * fixed.stat().st_size / (2048 * 1024) < 6.2
+    twice = np.asarray(run_with_executorch(fixed, [(x,)])[0][0])
+    assert np.linalg.norm(twice - once) < np.linalg.norm(once - exact) / 3
 
 
 def test_squares_are_rescaled_even_if_the_inputs_do_not_overflow(tmp_path):

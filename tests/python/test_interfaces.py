@@ -206,7 +206,7 @@ def test_verify_holds_a_classifier_to_its_source_on_a_folder_of_photos(classifie
     assert command_json(*arguments, "m.pt2")["verdict"] == "agrees"
     export_pt2("other.pt2", Scores(), example())
     assert command_json(*arguments, "other.pt2", exits=1)["verdict"] == "disagrees"
-    assert aneroid.verify("m.mlpackage", photo(), against=classifier)
+    assert aneroid.verify("m.mlpackage", photo(), against=exported(classifier, example()))
 
 
 @pytest.mark.parametrize(

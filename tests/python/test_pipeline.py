@@ -45,7 +45,8 @@ def test_each_pass_is_shown_with_the_named_sizes(tmp_path, capfd):
     shown = capfd.readouterr().err
     passes = re.findall(r"^// after (\w+)$", shown, re.MULTILINE)
     assert (passes[0], passes[-1]) == ("lower", "repair")
-    assert all((ROOT / f"src/passes/{name}.cpp").exists() for name in passes[1:-1])
+    homes = {path.stem for path in (ROOT / "src/passes").glob("*.cpp")} | {"compress"}
+    assert set(passes[1:-1]) <= homes
     assert shown.count("= tanh(") == 2 * len(passes)
     assert re.search(r"// size s\d+: from 1 to 16\n", shown)
     assert re.search(r"// size 2\*s\d+: from 2 to 32\n", shown)

@@ -298,3 +298,14 @@ def test_what_follows_an_open_order_is_not_judged():
 def test_a_count_that_near_ties_decide_is_not_judged():
     model, x = After(lambda y: y[y > 0.2], nn.Linear(256, 256)), (torch.randn(256, 256),)
     assert aneroid.compile(model, x, "m.pte").verdict == "not-judged"
+
+
+def test_a_call_that_is_hard_to_decide_is_measured_on_the_scale_of_the_others():
+    model = nn.Linear(256, 2, bias=False)
+    steps = [(20 * torch.randn(1, 256),) for _ in range(5)]
+    x = steps[0][0]
+    tied = x - (model(x) - 0.001) @ torch.linalg.pinv(model.weight).T
+    assert aneroid.compile(model, [*steps, (tied,)], "m.pte").verdict == "agrees"
+    right = [(model(*step),) for step in [*steps, (tied,)]]
+    right[-1] = (right[-1][0] + torch.tensor([3.0, 0]),)
+    assert aneroid.verify("m.pte", [*steps, (tied,)], expect=right).verdict == "disagrees"

@@ -147,7 +147,8 @@ def test_precision_is_told_from_bugs(tmp_path, function, kind, op):
 def test_quantisation_is_named(tmp_path):
     model, x = nn.Sequential(nn.Linear(64, 64), nn.Tanh()), (torch.randn(4, 64),)
     path = aneroid.compile(model, x, tmp_path / "m.pte", weights="palette1", run=False).path
-    assert aneroid.verify(path, x, against=exported(model, x)).cause["kind"] == "quantisation"
+    unseen = (torch.randn(4, 64),)
+    assert aneroid.verify(path, unseen, against=exported(model, x)).cause["kind"] == "quantisation"
 
 
 def test_any_two_models_are_compared_on_valid_generated_inputs(tmp_path):
