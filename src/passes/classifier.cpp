@@ -1,8 +1,8 @@
 #include "passes/classifier.h"
 
 #include <algorithm>
-#include <set>
 
+#include <map>
 #include "ops/traits.h"
 #include "passes/boundary.h"
 #include "rewrite/arithmetic.h"
@@ -17,17 +17,20 @@ namespace {
 /// Tells the softmax that was added from a module's own.
 constexpr std::string_view kAddedSoftmax = "__probabilities__";
 
-/// They are the keys of a dictionary, so a repeat would hide a class. ImageNet has two cranes.
+/// They are the keys of a dictionary, so a repeat would hide a class. ImageNet has two cranes. The
+/// last keeps the plain label, as it does in a checkpoint's own `label2id`.
 std::vector<Tensor> label_keys(const std::vector<std::string>& labels) {
-  std::set<std::string> taken(labels.begin(), labels.end());
-  std::set<std::string_view> seen;
+  std::map<std::string, size_t> owners;
+  for (size_t i = 0; i < labels.size(); ++i) {
+    owners[labels[i]] = i;
+  }
+  std::map<std::string_view, int> counts;
   std::vector<Tensor> keys;
-  for (const std::string& label : labels) {
-    std::string key = label;
-    for (int count = 2; seen.contains(label) && !taken.insert(key).second; ++count) {
-      key = fmt::format("{} ({})", label, count);
+  for (size_t i = 0; i < labels.size(); ++i) {
+    std::string key = labels[i];
+    while (owners.try_emplace(key, i).first->second != i) {
+      key = fmt::format("{} ({})", labels[i], ++counts[labels[i]]);
     }
-    seen.insert(label);
     keys.push_back(string_scalar(key));
   }
   return keys;

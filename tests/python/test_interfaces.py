@@ -270,3 +270,12 @@ def test_what_cannot_be_done_is_refused(options, words):
     output = [] if "-o " in options else ["-o", "m.mlpackage"]
     assert words in command("compile", "m.pt2", *output, *options.split(), exits=2).stderr
     assert file_names() == ["cut.jpg", "cut.png", "m.pt2", "two.txt"]
+
+
+def test_equal_labels_hide_no_class():
+    model = nn.Linear(4, 4)
+    x = torch.randn(1, 4)
+    aneroid.compile(model, (x,), "m.mlpackage", labels=["crane", "crane (1)", "crane", "crane"])
+    said = ct.models.MLModel("m.mlpackage").predict({"input": x.numpy()})["classLabel_probs"]
+    keys = ["crane (2)", "crane (1)", "crane (3)", "crane"]
+    assert_agree([[said[key] for key in keys]], [model(x)[0].softmax(0)])
