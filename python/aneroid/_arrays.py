@@ -45,11 +45,13 @@ def _array(value: Any) -> Any:
     if is_image(value):
         return np.array(upright_rgb(value))
     if hasattr(value, "detach"):  # A torch.Tensor, whose bfloat16 NumPy lacks.
-        value = value.detach().cpu()
+        value = value.detach().cpu().resolve_conj().resolve_neg()
         value = value.float() if "bfloat16" in str(value.dtype) else value
     array = np.asarray(value, order="C")
+    if array.dtype.kind == "c":
+        array = np.stack([array.real, array.imag], -1)
     if array.dtype.kind not in "biuf":
-        raise _core.Error(f"an array must hold real numbers or booleans, not {array.dtype}")
+        raise _core.Error(f"an array must hold numbers or booleans, not {array.dtype}")
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 

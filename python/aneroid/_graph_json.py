@@ -25,6 +25,9 @@ _DTYPE_CODES = {
     torch.float16: 6,
     torch.float32: 7,
     torch.float64: 8,
+    torch.complex32: 9,
+    torch.complex64: 10,
+    torch.complex128: 11,
     torch.bool: 12,
     torch.bfloat16: 13,
     torch.uint16: 28,
@@ -81,6 +84,8 @@ def _constant(value: Any) -> Json:
     if isinstance(value, float):
         special = {math.inf: "Infinity", -math.inf: "-Infinity"}
         return {"as_float": "NaN" if math.isnan(value) else special.get(value, value)}
+    if isinstance(value, complex):
+        return {"as_complex": {"real": value.real, "imag": value.imag}}
     if isinstance(value, torch.dtype):
         return {"as_scalar_type": _dtype(value)}
     return {"as_none": True} if value is None else {"as_string": str(value)}

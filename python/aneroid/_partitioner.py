@@ -21,6 +21,11 @@ _PASSED_DTYPES |= {torch.float16, torch.float32, torch.float64}
 _TAG = "delegation_tag"
 
 
+def _is_complex(node: Node) -> bool:
+    value = node.meta.get("val")
+    return isinstance(value, torch.Tensor) and value.is_complex()
+
+
 def _can_pass(node: Node) -> bool:
     """Whether Core ML's delegate takes the node's value as an argument."""
     value = node.meta.get("val")
@@ -70,6 +75,8 @@ class _Judge:
             return "ExecuTorch runs control flow itself"
         if node.meta.get("val") is None:
             return "" if "_assert" in str(node.target) else "it has no result"
+        if any(map(_is_complex, (node, *node.all_input_nodes))):
+            return "the delegate takes no complex numbers"
         try:
             return _core.compile_obstacle(self._alone(node), self._options)
         except _core.Error as error:

@@ -13,7 +13,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
-from aneroid import _arrays, _core, _graph_json
+from aneroid import _arrays, _core, _decomposing, _graph_json
 
 _MUTATIONS = {
     OutputKind.BUFFER_MUTATION: "buffer",
@@ -95,6 +95,19 @@ def _split(arguments: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
     return (arguments if isinstance(arguments, tuple) else (arguments,)), {}
 
 
+def _as_pairs(value: Any) -> Any:
+    """Return a complex tensor as real ones along a new last axis, and anything else as it is."""
+    is_complex = isinstance(value, torch.Tensor) and value.is_complex()
+    return torch.view_as_real(value.resolve_conj()) if is_complex else value
+
+
+def _as_declared(given: Any, dtype: torch.dtype) -> torch.Tensor:
+    tensor = torch.as_tensor(given)
+    if dtype.is_complex and not tensor.is_complex():
+        tensor = torch.complex(*tensor.to(dtype.to_real()).unbind(-1))
+    return tensor.to(dtype, copy=True)
+
+
 def attribute(name: str, tensor: torch.Tensor) -> tuple[str, Any]:
     """Return a weight in a form that the core can share without copying."""
     if type(tensor.data) is not torch.Tensor or tensor.is_meta:
@@ -132,15 +145,16 @@ def load(program: Any, name: str = "the exported program") -> _core.Model:
     """Hand a program to the core, which shares its weights."""
     if not isinstance(program, ExportedProgram):
         raise _core.Error(f"a {type(program).__name__} is neither a path nor an ExportedProgram")
+    guards, program = program._guards_code, _decomposing.decomposed(program)
     signature = program.graph_signature
-    held = {**program.state_dict, **program.constants}
+    held = {k: _as_pairs(v) for k, v in {**program.state_dict, **program.constants}.items()}
     writer = _graph_json.GraphWriter()
     record = writer.program(
         writer.whole(program.graph_module),
         [_input_role(spec, held) for spec in signature.input_specs],
         [_output_role(spec) for spec in signature.output_specs],
     )
-    record["guards_code"] = list(program._guards_code)
+    record["guards_code"] = list(guards)
     if program.module_call_graph and program.call_spec.in_spec and program.call_spec.out_spec:
         record["graph_module"]["module_call_graph"] = _containers(program)
     used = [spec.target for spec in signature.input_specs if spec.target in held]
@@ -267,7 +281,7 @@ def _run_step(program: ExportedProgram, module: torch.nn.Module, tensors: Any) -
     if len(tensors) != len(nodes):
         raise _core.Error(f"the program takes {len(nodes)} tensors, but was given {len(tensors)}")
     given = {
-        node.name: torch.as_tensor(tensor).to(node.meta["val"].dtype, copy=True)
+        node.name: _as_declared(tensor, node.meta["val"].dtype)
         for node, tensor in zip(nodes, tensors, strict=True)
     }
     specs = program.graph_signature.input_specs

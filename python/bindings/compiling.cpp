@@ -153,6 +153,8 @@ void bind_compiling(nb::module_& module) {
       [](const Model& program) { return compiler::source_model(program.source, program.path); },
       WithoutGil());
   module.def("lowered_ops", lower::aten_op_names);
+  module.def("has_lowering",
+             [](const std::string& op) { return lower::find_aten_op(op).op != nullptr; });
   bind_status(module);
   bind_sources(module);
   bind_interface(module);

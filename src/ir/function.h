@@ -108,6 +108,8 @@ struct Op {
   std::optional<SourceLine> source;
   /// The path of the PyTorch module that it came from, such as "layers.0.attention", if known.
   std::string module;
+  /// Whether its lowering knows that fp16 would ruin it. Only the compiler sets and reads this.
+  bool needs_fp32 = false;
   std::string unknown_fields;
 
   /// Everything given for `parameter`; empty if it is left out.

@@ -60,7 +60,7 @@ AtenCall Alias::current_call() {
 }
 
 Arg& Alias::base_in(AtenCall& call) const {
-  if (view_->op->aliasing != Aliasing::ViewsListed) {
+  if (view_->op->aliasing != Aliasing::ViewsListed || !call.has("tensors")) {
     return call.arguments[0].second;
   }
   return std::ranges::find(call.arguments, "tensors", &std::pair<std::string, Arg>::first)

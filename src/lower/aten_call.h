@@ -61,6 +61,8 @@ class AtenCall {
   std::vector<Type> results;
   /// Leaves tensors in the dtype that they are stored in, for an op that only moves data.
   bool keeps_width = false;
+  /// Whether it was spelled as `add_` is.
+  bool is_in_place = false;
   /// Whether a conversion to bfloat16 is there for its rounding. In a model whose weights or inputs
   /// are bfloat16, it only returns to the working dtype, for which a finer one stands here.
   bool rounds_to_bfloat16 = false;

@@ -15,9 +15,13 @@ using Table = std::map<std::string, AtenOp, std::less<>>;
 Table make_table() {
   Table table;
   for (const auto family :
-       {activation_ops, attention_ops, binary_ops, convolution_ops, creation_ops, gathering_ops,
-        joining_ops, linear_ops, normalization_ops, pooling_ops, quantized_ops, recurrent_ops,
-        reduction_ops, resizing_ops, scalar_ops, scattering_ops, unary_ops, view_ops}) {
+       {activation_ops,  attention_ops, binary_ops,    complex_ops,   composite_ops,
+        convolution_ops, counting_ops,  creation_ops,  detection_ops, expert_ops,
+        fourier_ops,     gathering_ops, joining_ops,   linear_ops,    normalization_ops,
+        padding_ops,     pooling_ops,   quantized_ops, random_ops,    recurrent_ops,
+        reduction_ops,   resizing_ops,  sampling_ops,  scalar_ops,    scanning_ops,
+        scattering_ops,  solving_ops,   sorting_ops,   special_ops,   spectrogram_ops,
+        unary_ops,       view_ops}) {
     for (const AtenOp& op : family()) {
       for (const std::string_view name : split(op.names, ' ')) {
         const bool is_new =
@@ -42,14 +46,6 @@ const AtenOp* lookup(std::string_view name) {
   return found == table().end() ? nullptr : &found->second;
 }
 
-bool takes(const AtenOp& op, std::string_view parameter) {
-  // These only say what the declared result says too.
-  constexpr std::array kAboutResult = {"dtype",         "layout",       "device",   "pin_memory",
-                                       "memory_format", "non_blocking", "dim_order"};
-  return std::ranges::count(kAboutResult, parameter) > 0 ||
-         std::ranges::count(split(op.parameters, ' '), parameter) > 0;
-}
-
 Var conformed(const AtenOp& op, const AtenCall& call, Var value, const Type& declared) {
   if (!call.keeps_width && !value.constant()) {
     value = cast(value, computing_dtype(declared.dtype));
@@ -72,6 +68,14 @@ Var wrapped(Var x, DType dtype) {
   const auto span = static_cast<double>(int64_t{1} << bits_of(dtype));
   const double offset = is_signed_integer(dtype) ? span / 2 : 0;
   return mod(x + offset, span) - offset;
+}
+
+bool takes(const AtenOp& op, std::string_view parameter) {
+  // These only say what the declared result says too.
+  constexpr std::array kAboutResult = {"dtype",         "layout",       "device",   "pin_memory",
+                                       "memory_format", "non_blocking", "dim_order"};
+  return std::ranges::count(kAboutResult, parameter) > 0 ||
+         std::ranges::count(split(op.parameters, ' '), parameter) > 0;
 }
 
 AtenTarget find_aten_op(std::string_view name) {

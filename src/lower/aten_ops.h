@@ -31,7 +31,7 @@ enum class Aliasing : uint8_t {
   ViewsIfAble,
   /// The result is the argument itself if that already has its dtype and strides: `to`.
   ViewsIfSame,
-  /// Each result shares the memory of its own member of the list `tensors`.
+  /// Each result shares the memory of its own member of the list `tensors`, if there is one.
   ViewsListed,
 };
 
@@ -66,6 +66,9 @@ Var wrapped(Var x, DType dtype);
 
 /// Finds an op by its name without the overload: "aten::add_", "torchao::dequantize_affine".
 AtenTarget find_aten_op(std::string_view name);
+
+/// Whether the lowering heeds `parameter`, or has no need to.
+bool takes(const AtenOp& op, std::string_view parameter);
 
 /// The name of every op, with its namespace, sorted.
 std::vector<std::string> aten_op_names();

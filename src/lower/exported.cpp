@@ -9,6 +9,7 @@
 #include "ir/layout.h"
 #include "lower/graph.h"
 #include "lower/host_tensor.h"
+#include "lower/real_parts.h"
 #include "lower/shared_memory.h"
 #include "rewrite/names.h"
 #include "rewrite/rewriter.h"
@@ -66,7 +67,10 @@ class ProgramLowering {
   std::set<size_t> run() {
     bind_inputs();
     outputs_ = lower_graph(builder_, program_.graph, inputs_, log_);
-    require(log_.failures.empty(), "{} cannot be lowered:\n  {}",
+    require(log_.failures.empty(),
+            "{} cannot be lowered:\n  {}\nIn Python, aneroid.compile also tries PyTorch's own "
+            "decompositions, and aneroid.executorch.Partitioner leaves such ops to ExecuTorch's "
+            "kernels. Or end the module before them",
             counted(std::ssize(log_.failures), "op"), join(log_.failures, "\n  "));
     result_.nodes = std::move(log_.nodes);
     apply_declared_updates();
@@ -290,6 +294,11 @@ std::string buffer_identity(const torch::ExportedProgram::Input& attribute) {
 
 LoweredProgram lower_program(const torch::ExportedProgram& program, Opset opset,
                              const std::set<std::string>& written_elsewhere) {
+  if (has_complex_values(program.graph)) {
+    torch::ExportedProgram real = program;
+    real.graph = in_real_parts(program.graph);
+    return lower_program(real, opset, written_elsewhere);
+  }
   std::set<size_t> changing;
   for (size_t i = 0; i < program.inputs.size() && !written_elsewhere.empty(); ++i) {
     if (program.inputs[i].data && written_elsewhere.contains(buffer_identity(program.inputs[i]))) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lower/higher_order.h"
+#include "lower/liveness.h"
 #include "support/interruption.h"
 #include "support/text.h"
 
@@ -39,8 +40,12 @@ class GraphLowering {
       bind(graph_.inputs[i], inputs[i]);
       is_in_bfloat16_ = is_in_bfloat16_ || inputs[i].arg.dtype == DType::BF16;
     }
+    const std::vector<bool> needed = needed_nodes(graph_);
     for (const torch::Node& node : graph_.nodes) {
       Interruptible::poll();
+      if (!needed[&node - graph_.nodes.data()]) {
+        continue;
+      }
       builder_.set_origin(
           {node.outputs.empty() ? "" : node.outputs[0].text, -1, node.source, node.module});
       try {
@@ -81,6 +86,8 @@ class GraphLowering {
         return {Arg::of_real(given.real)};
       case Kind::Text:
         return {Arg::of_text(given.text)};
+      case Kind::Complex:
+        fail("it takes no complex number there");
       case Kind::List: {
         std::vector<Arg> items;
         std::ranges::transform(given.items, std::back_inserter(items),
@@ -117,7 +124,7 @@ class GraphLowering {
     }
     for (const torch::Argument& output : node.outputs) {
       require(output.kind != Kind::Name || !info(output).has_foreign_dtype,
-              "its result is complex, or of another dtype that Core ML lacks");
+              "its result has a dtype that Core ML lacks");
       call.results.push_back(output.kind == Kind::Name ? info(output).type : Type{.ranked = false});
     }
     return call;
@@ -126,7 +133,8 @@ class GraphLowering {
   std::vector<Bound> lower_op(const torch::Node& node) {
     const AtenTarget target = find_aten_op(node.op);
     require(target.op != nullptr, "Aneroid has no lowering for it");
-    const AtenCall call = call_of(node);
+    AtenCall call = call_of(node);
+    call.is_in_place = target.is_in_place;
     if (node.op.starts_with("aten::as_strided") && !node.inputs.empty()) {
       const torch::ValueInfo& base = info(node.inputs[0].second);
       require(is_row_major(base) && base.storage_offset == 0,

@@ -68,12 +68,67 @@ Values unrolled(const WrapperCall& call, Values carried, const Values& rows, con
   return results;
 }
 
+/// The conditions that must all hold for `condition` to.
+Vars conjuncts_of(Var condition) {
+  Builder& builder = condition.builder();
+  if (const Op* op = builder.producer(condition, kReshapes)) {
+    return conjuncts_of(builder[op->input("x").value()]);
+  }
+  const Op* both = builder.producer(condition, "logical_and");
+  if (both == nullptr) {
+    return {condition};
+  }
+  Vars all = conjuncts_of(builder[both->input("x").value()]);
+  std::ranges::copy(conjuncts_of(builder[both->input("y").value()]), std::back_inserter(all));
+  return all;
+}
+
+/// Unrolls as many rounds as a counter allows. Where the data may end the loop sooner, the later
+/// rounds are computed all the same, and their results are left aside.
+Values lower_while(const WrapperCall& call) {
+  require(call.graphs.size() == 2 && !call.operands.empty(), "its arguments are malformed");
+  const Values fixed = trailing_operands(call, 1);
+  Values carried = call.operands[0];
+  Values results = carried;
+  std::optional<Var> goes_on;
+  for (int64_t round = 0;; ++round) {
+    const Values verdict =
+        lower_graph(call.builder, *call.graphs[0], followed_by(carried, fixed), call.log);
+    require(verdict.size() == 1, "its condition is malformed");
+    const Var condition = cast(tensor_of(call, verdict[0]), DType::Bool);
+    const Vars parts = conjuncts_of(condition);
+    if (std::ranges::any_of(parts, [](Var part) { return known_number(part) == 0; })) {
+      return results;
+    }
+    require(
+        round < kMaxSteps && std::ranges::any_of(
+                                 parts, [](Var part) { return known_number(part).has_value(); }),
+        "it can be unrolled only if a counter ends it within {} rounds; add one to its "
+        "condition, as in `(i < 100) & ...`",
+        kMaxSteps);
+    if (!condition.constant()) {
+      goes_on = goes_on ? *goes_on & reshape(condition, {}) : reshape(condition, {});
+    }
+    carried = lower_graph(call.builder, *call.graphs[1], followed_by(carried, fixed), call.log);
+    require(carried.size() == results.size(), "its body has another number of results");
+    for (size_t i = 0; i < carried.size(); ++i) {
+      results[i] = goes_on ? Bound::tensor(where(*goes_on, tensor_of(call, carried[i]),
+                                                 tensor_of(call, results[i])),
+                                           carried[i].arg.dtype)
+                           : carried[i];
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<Bound> lower_higher_order(const WrapperCall& call) {
   require(!call.graphs.empty(), "Aneroid has no lowering for it");
   if (call.op == "higher_order::cond") {
     return lower_cond(call);
+  }
+  if (call.op == "higher_order::while_loop") {
+    return lower_while(call);
   }
   if (call.op == "higher_order::map_impl" && !call.operands.empty()) {
     return unrolled(call, {}, call.operands[0], trailing_operands(call, 1));

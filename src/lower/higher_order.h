@@ -16,7 +16,7 @@ struct WrapperCall {
   size_t first_operand = 0;
 };
 
-/// Inlines the graphs. Both branches of a `cond` are computed, and `map` and `scan` are unrolled,
+/// Inlines the graphs. Both branches of a `cond` are computed, and loops are unrolled,
 /// since MIL's control flow keeps a program off the Neural Engine.
 std::vector<Bound> lower_higher_order(const WrapperCall& call);
 

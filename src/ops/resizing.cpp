@@ -353,7 +353,7 @@ Results evaluate_crop_resize(const OpCall& call) {
 }  // namespace
 
 Family resizing_ops() {
-  return {
+  Family family = {
       {"affine", Opset::Ios15,
        "x transform_matrix output_height! output_width! sampling_mode! padding_mode! "
        "padding_value! coordinates_mode! align_corners!",
@@ -381,6 +381,7 @@ Family resizing_ops() {
       {"upsample_nearest_neighbor", Opset::Ios15,
        "x scale_factor_height?!=1 scale_factor_width?!=1", infer_resize_plane, evaluate_resize},
   };
+  return marked(std::move(family), {{kMagnifies, "resample"}});
 }
 
 }  // namespace aneroid::ops

@@ -29,15 +29,16 @@ class ExactSearch {
 
   std::set<const Op*> run() && {
     find_totals();
-    std::vector<const Op*> phases;
+    std::vector<const Op*> sensitive;
     for (const Op& op : function_.body.ops) {
       follow_counts(op);
       follow_rounding(op);
-      if (is_phase(op)) {
-        phases.push_back(&op);
+      follow_spectra(op);
+      if (is_phase(op) || op.needs_fp32) {
+        sensitive.push_back(&op);
       }
     }
-    keep_with_sources(std::move(phases));
+    keep_with_sources(std::move(sensitive));
     return std::move(exact_);
   }
 
@@ -180,6 +181,36 @@ class ExactSearch {
     }
   }
 
+  /// Keeps the way from what needs fp32 to a logarithm soon after, since a power spectrum spans
+  /// more decades than fp16 does, and the logarithm makes the faintest count.
+  void follow_spectra(const Op& op) {
+    constexpr int kFurthest = 12;
+    int steps = op.needs_fp32 ? 0 : kFurthest;
+    for_each_operand(op, [&](ValueId id) {
+      if (const auto found = steps_from_fp32_.find(graph_.uses.producer(id));
+          found != steps_from_fp32_.end() && is_real(id)) {
+        steps = std::min(steps, found->second + (has_trait(op, kMovesData) ? 0 : 1));
+      }
+    });
+    if (steps < kFurthest) {
+      steps_from_fp32_[&op] = steps;
+      if (op.type == "log") {
+        keep_back_to_fp32(op);
+      }
+    }
+  }
+
+  void keep_back_to_fp32(const Op& last) {
+    for (std::vector pending = {&last}; !pending.empty();) {
+      const Op* op = pending.back();
+      pending.pop_back();
+      if (steps_from_fp32_.erase(op) > 0) {
+        exact_.insert(op);
+        for_each_operand(*op, [&](ValueId id) { pending.push_back(graph_.uses.producer(id)); });
+      }
+    }
+  }
+
   bool is_phase(const Op& op) const {
     if (!is_one_of(op, {"sin", "cos"}) || rounded_.contains(op.outputs[0])) {
       return false;
@@ -227,6 +258,7 @@ class ExactSearch {
   std::multimap<ValueId, ValueId> updates_;
   std::set<ValueId> counted_;
   std::set<ValueId> rounded_;
+  std::map<const Op*, int> steps_from_fp32_;
 };
 
 }  // namespace

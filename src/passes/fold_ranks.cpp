@@ -22,42 +22,44 @@ Dims leading_merged(const Dims& sizes, size_t rank) {
 /// Applies `work` to `x` as [before, axis, after], and gives the axis whatever size it then has.
 template <typename Work>
 Var on_axis(Var x, int axis, Work work) {
-  Dims all = dims(x.shape());
+  Dims all = sizes(x);
   const Var result = work(reshape(x, {product(all, 0, axis), all[axis], product(all, axis + 1)}));
   all[axis] = size(result, 1);
   return reshape(result, all);
 }
 
 Var as_three_axes(Var x, int axis) {
-  const Dims all = dims(x.shape());
+  const Dims all = sizes(x);
   return reshape(x, {product(all, 0, axis), all.at(axis), product(all, axis + 1)});
 }
 
-Var tiled(Var x, const Ints& repeats) {
+Var tiled(Var x, const Dims& repeats) {
   for (int axis = 0; axis < x.rank(); ++axis) {
-    x = on_axis(x, axis, [&](Var rows) { return tile(rows, {1, repeats[axis], 1}); });
+    x = repeats[axis].is(1)
+            ? x
+            : on_axis(x, axis, [&](Var rows) { return tile(rows, {1, repeats[axis], 1}); });
   }
   return x;
 }
 
-Var expanded(Var x, const Shape& shape) {
-  x = with_rank(x, static_cast<int>(shape.size()));
-  Ints repeats;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    repeats.push_back(shape[axis] / x.shape()[axis]);
+Var expanded(Var x, const Dims& wanted) {
+  x = with_rank(x, static_cast<int>(wanted.size()));
+  Dims repeats;
+  for (size_t axis = 0; axis < wanted.size(); ++axis) {
+    repeats.push_back(x.shape()[axis] == 1 ? wanted[axis] : 1);
   }
   return tiled(x, repeats);
 }
 
 Var transposed(Var x, const Ints& order) {
   // Axes of size 1 do not count, and those that stay neighbours move as one.
-  const Shape shape = x.shape();
+  const Dims lengths = sizes(x);
   Ints moving = order;
-  std::erase_if(moving, [&](int64_t axis) { return shape[axis] == 1; });
+  std::erase_if(moving, [&](int64_t axis) { return lengths[axis].is(1); });
   std::vector<Ints> runs;
   for (const int64_t axis : moving) {
     const bool continues = !runs.empty() && runs.back().back() < axis &&
-                           product(dims(shape), runs.back().back() + 1, axis).is(1);
+                           product(lengths, runs.back().back() + 1, axis).is(1);
     (continues ? runs.back() : runs.emplace_back()).push_back(axis);
   }
   std::vector<Ints> current = runs;
@@ -65,7 +67,7 @@ Var transposed(Var x, const Ints& order) {
   const auto merged_sizes = [&] {
     Dims merged;
     std::ranges::transform(current, std::back_inserter(merged), [&](const Ints& run) {
-      return product(dims(shape), run.front(), run.back() + 1);
+      return product(lengths, run.front(), run.back() + 1);
     });
     return merged;
   };
@@ -93,14 +95,16 @@ class Folding {
   Folding(Builder& builder, const Op& op, std::vector<Given> arguments, Shape result)
       : builder_(builder), op_(op), arguments_(std::move(arguments)), result_(std::move(result)) {}
 
-  /// In any shape with the right elements.
+  /// In any shape with the right elements, unless more than one size varies.
   Vars results() {
+    if (op_.type == "shape") {
+      return {vector_of(builder_, sizes(value("x")))};
+    }
     if (has_trait(op_, kReshapes)) {
-      return {value("x")};
+      return {is_static(result_) ? value("x") : reshaped()};
     }
     if (has_trait(op_, kRearranges)) {
-      return {op_.type == "tile" ? tiled(value("x"), integers("reps"))
-                                 : transposed(value("x"), integers("perm"))};
+      return {op_.type == "tile" ? tiled(value("x"), entries_of(value("reps"))) : permuted()};
     }
     if (op_.type == "layer_norm" || op_.type == "pad") {
       return on_last_axes(op_.type == "pad" ? integers("pad").size() / 2 : integers("axes").size());
@@ -124,6 +128,41 @@ class Folding {
   Ints integers(std::string_view name) const { return value(name).constant().value().to_ints(); }
   Vars emit() { return builder_.results(op_.type, arguments_); }
 
+  Var reshaped() {
+    const Var x = value("x");
+    if (std::ranges::count(result_, kUnknown) == 1) {
+      return x;
+    }
+    return reshape(
+        x, op_.type == "reshape" ? entries_of(value("shape")) : spread_over_result(sizes(x)));
+  }
+
+  /// The result's sizes, given that those of `before` that vary are its own, in their order.
+  Dims spread_over_result(Dims before) const {
+    std::erase_if(before, [](const Dim& length) { return length.is_known(); });
+    require(std::ranges::count(result_, kUnknown) == std::ssize(before),
+            "its rank is above 5, and its sizes that vary cannot be told apart");
+    Dims all = dims(result_);
+    auto next = before.begin();
+    std::ranges::for_each(all,
+                          [&](Dim& length) { length = length.is(kUnknown) ? *next++ : length; });
+    return all;
+  }
+
+  /// `folded` in the result's shape. `lengths` are its sizes, but for any of 1.
+  Var unfolded(Var folded, const Dims& lengths) const {
+    return std::ranges::count(result_, kUnknown) > 1 ? reshape(folded, spread_over_result(lengths))
+                                                     : folded;
+  }
+
+  Var permuted() {
+    const Ints order = integers("perm");
+    Dims lengths;
+    std::ranges::transform(order, std::back_inserter(lengths),
+                           [&](int64_t axis) { return size(value("x"), axis); });
+    return unfolded(transposed(value("x"), order), lengths);
+  }
+
   Vars on_last_axes(size_t count) {
     const Var x = value("x");
     if (count >= kMaxCoreMlRank) {
@@ -133,8 +172,9 @@ class Folding {
         return pad(rows, 1, amounts[0], amounts[1], known_number(value("constant_val")).value());
       })};
     }
-    set_argument(arguments_, {"x", reshape(x, leading_merged(dims(x.shape()), count + 1))});
-    return emit();
+    set_argument(arguments_, {"x", reshape(x, leading_merged(sizes(x), count + 1))});
+    const Var result = emit()[0];
+    return {unfolded(result, joined(part(sizes(x), 0, x.rank() - count), part(sizes(result), 1)))};
   }
 
   Var axis_by_axis() {
@@ -150,13 +190,14 @@ class Folding {
         return emit()[0];
       });
     }
-    return x;
+    return unfolded(x, sizes(x));
   }
 
   Vars along_one_axis() {
     const Var source = value(op_.type == "concat" ? "values" : (op_.input("data") ? "data" : "x"));
     const int axis = axis_in(integers("axis")[0], source.rank());
     const bool picks_rows = op_.type == "gather" || op_.type == "scatter";
+    const Dims picked = op_.type == "gather" ? sizes(value("indices")) : Dims();
     for (Given& argument : arguments_) {
       for (Var& operand : argument.values) {
         const bool is_row_list = picks_rows && argument.name == "indices";
@@ -166,42 +207,61 @@ class Folding {
       }
     }
     set_argument(arguments_, {"axis", 1});
-    return emit();
+    Vars results = emit();
+    for (Var& result : results) {
+      const Dims middle =
+          op_.type == "gather" || result.rank() < 3 ? picked : Dims{size(result, 1)};
+      result = unfolded(result, joined(joined(part(sizes(source), 0, axis), middle),
+                                       part(sizes(source), axis + 1)));
+    }
+    return results;
   }
 
   /// Lowerings slice one axis at a time.
   Vars sliced() {
     const Var x = value("x");
-    const Shape piece = op_.type == "slice_update" ? value("update").shape() : result_;
-    const Shape whole = x.shape();
-    const int axis = std::min(
-        static_cast<int>(std::ranges::mismatch(piece, whole).in1 - piece.begin()), x.rank() - 1);
-    const Dim begin(select(value("begin"), 0, axis));
-    const int64_t step = op_.input("stride") ? integers("stride")[axis] : 1;
-    const Dim end = begin + ((piece[axis] - 1) * step + 1);
-    const Var rows = as_three_axes(x, axis);
-    if (op_.type == "slice_update") {
-      return {replace_slice(rows, 1, begin, end, step, as_three_axes(value("update"), axis))};
+    const bool is_by_size = op_.type == "slice_by_size";
+    const Dims begins = entries_of(value("begin"));
+    const Dims limits = entries_of(value(is_by_size ? "size" : "end"));
+    const Ints steps = is_by_size ? Ints(x.rank(), 1) : integers("stride");
+    const auto runs_to_end = [&](int axis) {
+      return is_by_size ? limits[axis].is(x.shape()[axis]) : integers("end_mask")[axis] != 0;
+    };
+    int axis = 0;
+    while (axis + 1 < x.rank() && begins[axis].is(0) && steps[axis] == 1 && runs_to_end(axis)) {
+      ++axis;
     }
-    return {step == 1 ? narrow(rows, 1, begin, piece[axis]) : slice(rows, 1, begin, end, step)};
+    const Dim end = runs_to_end(axis) ? INT64_MAX : limits[axis];
+    const Var result = on_axis(x, axis, [&](Var rows) {
+      if (op_.type == "slice_update") {
+        return replace_slice(rows, 1, begins[axis], end, steps[axis],
+                             as_three_axes(value("update"), axis));
+      }
+      return is_by_size ? narrow(rows, 1, begins[axis], limits[axis])
+                        : slice(rows, 1, begins[axis], end, steps[axis]);
+    });
+    return {result};
   }
 
   Vars multiplied() {
+    const auto batch_of = [](Var x) { return part(sizes(x), 0, x.rank() - 2); };
+    const Dims batch = broadcast(batch_of(value("x")), batch_of(value("y")));
     for (const std::string_view name : {"x", "y"}) {
-      Shape full = result_;
-      const Shape own = value(name).shape();
-      std::copy_n(own.rbegin(), 2, full.rbegin());
+      const Dims full = joined(batch, part(sizes(value(name)), value(name).rank() - 2));
       set_argument(arguments_,
-                   {name, reshape(expanded(value(name), full), leading_merged(dims(full), 3))});
+                   {name, reshape(expanded(value(name), full), leading_merged(full, 3))});
     }
-    return emit();
+    const Var result = emit()[0];
+    return {unfolded(result, joined(batch, part(sizes(result), 1)))};
   }
 
   Vars elementwise() {
     std::vector<Var*> operands;
+    Dims whole;
     for (Given& argument : arguments_) {
       if (argument.values.at(0).rank() > 0) {
         argument.values[0] = with_rank(argument.values[0], static_cast<int>(result_.size()));
+        whole = broadcast(whole, sizes(argument.values[0]));
         operands.push_back(argument.values.data());
       }
     }
@@ -214,15 +274,15 @@ class Folding {
                              [&](const Var* x) { return x->shape()[axis] == 1; });
       for (size_t i = 0; i < operands.size() && result_[axis] != 1; ++i) {
         Dim& length = pattern == last ? merged[i].back() : merged[i].emplace_back(1);
-        length = length * operands[i]->shape()[axis];
+        length = length * size(*operands[i], static_cast<int64_t>(axis));
       }
       last = result_[axis] == 1 ? last : pattern;
     }
     for (size_t i = 0; i < operands.size(); ++i) {
       *operands[i] = merged[i].size() <= kMaxCoreMlRank ? reshape(*operands[i], merged[i])
-                                                        : flatten(expanded(*operands[i], result_));
+                                                        : flatten(expanded(*operands[i], whole));
     }
-    return emit();
+    return {unfolded(emit()[0], whole)};
   }
 
   Builder& builder_;
@@ -233,16 +293,9 @@ class Folding {
 
 bool has_high_rank(const Function& function, const Op& op) {
   bool found = false;
-  bool is_fixed = true;
-  const auto look = [&](ValueId id) {
-    found = found || function[id].type.rank() > kMaxCoreMlRank;
-    is_fixed = is_fixed && function[id].type.is_static();
-  };
+  const auto look = [&](ValueId id) { found = found || function[id].type.rank() > kMaxCoreMlRank; };
   for_each_operand(op, look);
   std::ranges::for_each(op.outputs, look);
-  require(!found || is_fixed,
-          "`{}` has a rank above 5 and a size that varies, which cannot be folded",
-          function.name_of(op));
   return found && !op.is_constant();
 }
 
@@ -261,7 +314,8 @@ void fold_ranks(Function& function) {
   for (const ValueId id : function.inputs) {
     const Type& type = function[id].type;
     require(type.rank() <= kMaxCoreMlRank || type.is_static(),
-            "`{}` has a rank above 5 and a size that varies, which cannot be folded",
+            "`{}` has a rank above 5 and a size that varies; take it at a lower rank, and reshape "
+            "it in the module",
             function[id].name);
     const Var input = copy.builder().input(function[id].name, {type.dtype, folded(type.shape)});
     copy.set(id, type.rank() > kMaxCoreMlRank ? reshape(input, dims(type.shape)) : input);
@@ -270,16 +324,19 @@ void fold_ranks(Function& function) {
     if (!has_high_rank(function, op)) {
       return copy.builder().results(op.type, arguments);
     }
-    Vars results =
-        Folding(copy.builder(), op, std::move(arguments), function[op.outputs[0]].type.shape)
-            .results();
-    for (size_t i = 0; i < results.size(); ++i) {
-      results[i] = reshape(results[i], dims(function[op.outputs[i]].type.shape));
+    const Shape& shape = function[op.outputs[0]].type.shape;
+    Vars results = with_context(function.name_of(op), [&] {
+      return Folding(copy.builder(), op, std::move(arguments), shape).results();
+    });
+    for (Var& result : results) {
+      result = std::ranges::count(shape, kUnknown) > 1 ? result : reshape(result, dims(shape));
     }
     return results;
   });
   Vars outputs = copy.outputs();
   for (Var& output : outputs) {
+    require(output.rank() <= kMaxCoreMlRank || output.type().is_static(),
+            "an output has a rank above 5 and a size that varies; reshape it in the module");
     output =
         output.rank() > kMaxCoreMlRank ? reshape(output, dims(folded(output.shape()))) : output;
     output = copy.builder().named_copy(output, "result");

@@ -42,7 +42,8 @@ class Planner {
     std::set<const Op*> exact;
     for (auto& op : std::views::reverse(function_.body.ops)) {
       if (!op.is_constant() && !has_trait(op, kLayer) && touches_floats(op) &&
-          (exact.contains(&op) || rounds_input(op) || std::ranges::any_of(op.outputs, is_asked))) {
+          (exact.contains(&op) || rounds_input(op) || op.type == "non_maximum_suppression" ||
+           std::ranges::any_of(op.outputs, is_asked))) {
         wide_.insert(&op);
         for_each_operand(
             op, [&](ValueId id) { exact.insert(is_real(id) ? uses_.producer(id) : nullptr); });
@@ -112,9 +113,10 @@ class Planner {
     return any_value(op, [&](ValueId id) {
       // A tiny constant that is added or compared with is an epsilon, which only has to stay above
       // 0.
-      const bool must_be_exact = function_.constant(id) == nullptr
-                                     ? !negligible_.contains(id)
-                                     : is_one_of(op, {"mul", "real_div", "pow"});
+      const bool must_be_exact =
+          function_.constant(id) == nullptr
+              ? !negligible_.contains(id)
+              : is_one_of(op, {"mul", "real_div", "pow", "quantize", "dequantize"});
       // What is computed may grow on other inputs. A constant or a mask will not.
       const bool is_settled =
           uses_.is_constant(id) || flow_.may_be_mask(id) || !flow_.follows_input(id);

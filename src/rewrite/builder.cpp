@@ -165,6 +165,7 @@ Vars Builder::append(Op op, const Types& types, std::string_view name, const Lit
   op.index = origin_.index;
   op.source = literal ? std::nullopt : origin_.source;
   op.module = literal ? "" : origin_.module;
+  op.needs_fp32 = !literal && origin_.needs_fp32;
   ops_.push_back(std::move(op));
   return values;
 }

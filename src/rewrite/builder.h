@@ -6,6 +6,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include <utility>
 #include "ir/function.h"
 #include "ops/traits.h"
 
@@ -72,6 +73,7 @@ class Builder {
     int index = -1;
     std::optional<SourceLine> source;
     std::string module;
+    bool needs_fp32 = false;
   };
 
   explicit Builder(Function& function);
@@ -81,6 +83,14 @@ class Builder {
   Function& function() const { return function_; }
   Var operator[](ValueId id) { return {*this, id}; }
   void set_origin(Origin origin) { origin_ = std::move(origin); }
+  /// Returns what `make` does, and marks the ops that it makes as needing fp32.
+  template <typename Make>
+  auto in_fp32(Make make) {
+    const bool before = std::exchange(origin_.needs_fp32, true);
+    auto made = make();
+    origin_.needs_fp32 = before;
+    return made;
+  }
 
   /// Appends an input to the function. The name is made legal and unique.
   Var input(std::string_view name, Type type);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <utility>
+#include "ir/core_ml_facts.h"
 #include "rewrite/arithmetic.h"
 #include "rewrite/movement.h"
 #include "support/error.h"
@@ -12,6 +14,32 @@ namespace {
 int64_t checked(bool overflowed, const int64_t& result) {
   require(!overflowed, "a size is too large");
   return result;
+}
+
+/// A size of `x`, from what it is a reshape of, so that a tensor of a rank that Core ML lacks is
+/// never asked for its shape.
+std::optional<Dim> size_before_reshape(Var x, int axis) {
+  const Op* found = x.builder().producer(x, kReshapes);
+  if (found == nullptr) {
+    return std::nullopt;
+  }
+  const Op op = *found;
+  const Var source = x.builder()[op.input("x").value()];
+  const Shape shape = x.shape();
+  if (op.type != "reshape") {
+    // Only axes of size 1 have come or gone, so those that vary are the same ones, in order.
+    const Shape before = source.shape();
+    auto place = std::ranges::find(before, kUnknown);
+    for (int i = 0; i < axis && place != before.end(); ++i) {
+      place = shape[i] == kUnknown ? std::find(place + 1, before.end(), kUnknown) : place;
+    }
+    const bool is_matched =
+        std::ranges::count(before, kUnknown) == std::ranges::count(shape, kUnknown);
+    return is_matched ? std::optional(size(source, place - before.begin())) : std::nullopt;
+  }
+  Dims asked = entries_of(x.builder()[op.input("shape").value()]);
+  const Dim own = std::exchange(asked[axis], 1);
+  return own.is(-1) ? product(sizes(source)) / product(asked) : own;
 }
 
 }  // namespace
@@ -73,6 +101,14 @@ Dim operator/(const Dim& a, const Dim& b) {
   });
 }
 
+Dim least_of(const Dim& a, const Dim& b) {
+  return a == b ? a : combine("minimum", a, b, [](int64_t x, int64_t y) { return std::min(x, y); });
+}
+
+Dim most_of(const Dim& a, const Dim& b) {
+  return a == b ? a : combine("maximum", a, b, [](int64_t x, int64_t y) { return std::max(x, y); });
+}
+
 Shape shape_of(const Dims& sizes) {
   Shape shape;
   for (const Dim& size : sizes) {
@@ -117,6 +153,19 @@ Var vector_of(Builder& builder, const Dims& sizes) {
   return concat(pieces, 0);
 }
 
+Dims entries_of(Var vector) {
+  Builder& builder = vector.builder();
+  const int64_t count = size(vector, 0).known();
+  const Op* joining = builder.producer(vector, "concat");
+  const std::vector<ValueId> pieces =
+      joining != nullptr ? joining->arguments("values") : std::vector<ValueId>();
+  Dims entries;
+  for (int64_t i = 0; i < count; ++i) {
+    entries.emplace_back(std::ssize(pieces) == count ? builder[pieces[i]] : select(vector, 0, i));
+  }
+  return entries;
+}
+
 int axis_in(int64_t axis, int rank) {
   const int count = std::max(rank, 1);
   require(axis >= -count && axis < count, "there is no axis {} in a tensor of rank {}", axis, rank);
@@ -132,7 +181,19 @@ Dim size(Var x, int64_t axis) {
     return x.shape()[at];
   }
   const std::vector<NamedSize> named = x.builder().function()[x.id()].sizes;
-  return Dim(select(unary("shape", x), 0, at), named.empty() ? "" : named[at].name);
+  const std::optional<Dim> implied =
+      x.rank() > kMaxCoreMlRank ? size_before_reshape(x, at) : std::nullopt;
+  return Dim(implied ? implied->var(x.builder()) : select(unary("shape", x), 0, at),
+             named.empty() ? "" : named[at].name);
+}
+
+int64_t largest_size(Var x, int64_t axis) {
+  const int at = axis_in(axis, x.rank());
+  const Value& value = x.builder().function()[x.id()];
+  if (x.rank() == 0 || x.shape()[at] != kUnknown) {
+    return size(x, at).known();
+  }
+  return value.sizes.empty() ? kUnknown : value.sizes[at].range.upper;
 }
 
 Dims sizes(Var x) {

@@ -45,6 +45,9 @@ Dim operator*(const Dim& a, const Dim& b);
 /// Rounds down. Throws an Error if `b` is known to be 0.
 Dim operator/(const Dim& a, const Dim& b);
 
+Dim least_of(const Dim& a, const Dim& b);
+Dim most_of(const Dim& a, const Dim& b);
+
 inline Dims dims(const Shape& shape) {
   return {shape.begin(), shape.end()};
 }
@@ -57,10 +60,15 @@ Dims joined(Dims a, const Dims& b);
 /// The sizes as a vector that an op can take.
 Var vector_of(Builder& builder, const Dims& sizes);
 
+/// The reverse of that.
+Dims entries_of(Var vector);
+
 /// `axis` counted from the front. Throws an Error if there is none such; rank 0 counts as 1.
 int axis_in(int64_t axis, int rank);
 Dim size(Var x, int64_t axis);
 Dims sizes(Var x);
+/// The most that a size can be, or kUnknown.
+int64_t largest_size(Var x, int64_t axis);
 /// The sizes that both broadcast to.
 Dims broadcast(const Dims& a, const Dims& b);
 

@@ -13,7 +13,7 @@ namespace {
 using Substitutes = std::unordered_map<ValueId, ValueId>;
 
 Builder::Origin origin_of(const Function& function, const Op& op) {
-  return {function.name_of(op), op.index, op.source, op.module};
+  return {function.name_of(op), op.index, op.source, op.module, op.needs_fp32};
 }
 
 class Rewriter {

@@ -58,6 +58,7 @@ def require_close(given, expected):
     """Element by element, as PyTorch's own tests compare, and not relative to the largest."""
     assert len(given) == len(expected), "the number of outputs differs"
     for got, want in zip(given, expected, strict=True):
+        want = torch.view_as_real(want.resolve_conj()) if want.is_complex() else want
         want = (want.float() if want.dtype == torch.bfloat16 else want).detach().numpy()
         assert got.shape == want.shape, f"the shape is {got.shape}, not {want.shape}"
         if want.dtype.kind == "f":

@@ -33,7 +33,7 @@ ExportedProgram::Input read_attribute(const std::string& name, const FileTree& f
   require(member(entry, "use_pickle") != true,
           "it is pickled, which Aneroid never opens. For a tensor subclass, call "
           "torchao.utils.unwrap_tensor_subclass before exporting");
-  const ValueInfo info = read_tensor_info(entry.at("tensor_meta"));
+  const ValueInfo info = read_tensor_info(entry.at("tensor_meta")).as_reals();
   const std::string path = folder + entry.at("path_name").get<std::string>();
   require(files.contains(path) && info.type.is_static(), "its data, {}, is missing", path);
   if (element_count(info.type.shape) == 0) {

@@ -15,13 +15,14 @@ struct FxGraph;
 
 /// What a node takes or gives.
 struct Argument {
-  enum class Kind : uint8_t { None, Name, Int, Real, Bool, Text, List, Graph };
+  enum class Kind : uint8_t { None, Name, Int, Real, Bool, Text, List, Graph, Complex };
 
   Kind kind = Kind::None;
   /// The name of a value, or a string. A dtype is its name in MIL.
   std::string text;
   int64_t integer = 0;
   double real = 0;
+  /// Of a list, or the two parts of a complex number.
   std::vector<Argument> items;
   std::shared_ptr<const FxGraph> graph;
 };
@@ -42,13 +43,18 @@ struct Node {
 struct ValueInfo {
   Type type;
   bool is_tensor = true;
-  /// Whether its dtype is one that Core ML lacks, such as a complex one. `type` then says fp32.
+  /// Whether its dtype is one that Core ML lacks, such as an 8-bit float. `type` then says fp32.
   bool has_foreign_dtype = false;
+  /// If so, `type` is that of either part.
+  bool is_complex = false;
   /// As in the example that was traced. A size that depends on data is kUnknown here too.
   Shape example_shape;
   std::vector<int64_t> strides;
   int64_t storage_offset = 0;
   std::vector<SizeFormula> formulas;
+
+  /// The same memory as real numbers. Complex ones become pairs along a new last axis.
+  ValueInfo as_reals() const;
 };
 
 struct FxGraph {

@@ -3,6 +3,7 @@
 #include <charconv>
 #include <cmath>
 
+#include <utility>
 #include "formats/torch/size_formula.h"
 #include "support/text.h"
 
@@ -19,12 +20,17 @@ std::pair<std::string, const Json&> alternative(const Json& json) {
   return {json.begin().key(), json.begin().value()};
 }
 
-/// None for one that Core ML lacks.
+bool is_complex_dtype(const Json& json) {
+  return json.get<int>() >= 9 && json.get<int>() <= 11;
+}
+
+/// None for one that Core ML lacks. For a complex one, that of its parts.
 std::optional<DType> read_dtype(const Json& json) {
   static const std::map<int, DType> dtypes = {
-      {1, DType::U8},   {2, DType::I8},   {3, DType::I16}, {4, DType::I32},   {5, DType::I64},
-      {6, DType::F16},  {7, DType::F32},  {8, DType::F64}, {12, DType::Bool}, {13, DType::BF16},
-      {28, DType::U16}, {34, DType::U32}, {35, DType::U64}};
+      {1, DType::U8},    {2, DType::I8},    {3, DType::I16},  {4, DType::I32},
+      {5, DType::I64},   {6, DType::F16},   {7, DType::F32},  {8, DType::F64},
+      {12, DType::Bool}, {13, DType::BF16}, {9, DType::F16},  {10, DType::F32},
+      {11, DType::F64},  {28, DType::U16},  {34, DType::U32}, {35, DType::U64}};
   const auto found = dtypes.find(json.get<int>());
   return found == dtypes.end() ? std::nullopt : std::optional(found->second);
 }
@@ -71,6 +77,11 @@ Argument read_argument(const std::string& key, const Json& json) {
   }
   if (key == "as_float") {
     return {.kind = Kind::Real, .real = read_real(json)};
+  }
+  if (key == "as_complex") {
+    return {.kind = Kind::Complex,
+            .items = {read_argument("as_float", json.at("real")),
+                      read_argument("as_float", json.at("imag"))}};
   }
   if (key == "as_graph") {
     return {.kind = Kind::Graph,
@@ -243,10 +254,26 @@ void read_calling_convention(const Json& json, ExportedProgram& program) {
 
 }  // namespace
 
+ValueInfo ValueInfo::as_reals() const {
+  ValueInfo reals = *this;
+  if (std::exchange(reals.is_complex, false)) {
+    for (int64_t& stride : reals.strides) {
+      stride = stride > 0 ? std::min(stride, INT64_MAX / 2) * 2 : stride;
+    }
+    reals.storage_offset = std::clamp(storage_offset, INT64_MIN / 2, INT64_MAX / 2) * 2;
+    reals.strides.push_back(1);
+    reals.type.shape.push_back(2);
+    reals.example_shape.push_back(2);
+    reals.formulas.emplace_back(2);
+  }
+  return reals;
+}
+
 ValueInfo read_tensor_info(const Json& json) {
   const std::optional<DType> dtype = read_dtype(json.at("dtype"));
   ValueInfo info{.type = {dtype.value_or(DType::F32)},
                  .has_foreign_dtype = !dtype,
+                 .is_complex = is_complex_dtype(json.at("dtype")),
                  .storage_offset = example_size(json.at("storage_offset"))};
   require(
       json.at("sizes").size() <= kMaxRank && json.at("sizes").size() == json.at("strides").size(),
@@ -280,7 +307,7 @@ ExportedProgram read_program_json(std::string_view text, const AttributeFinder& 
     for (const Argument& input : program.graph.inputs) {
       const auto info = program.graph.values.find(input.text);
       require(info == program.graph.values.end() || !info->second.has_foreign_dtype,
-              "`{}` is complex, or of another dtype that Core ML lacks", input.text);
+              "`{}` has a dtype that Core ML lacks", input.text);
     }
     for (const Json& spec : module.at("signature").at("input_specs")) {
       program.inputs.push_back(read_input(spec, find_data));

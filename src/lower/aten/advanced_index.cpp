@@ -16,9 +16,9 @@ std::map<int64_t, Var> indices_by_axis(Call c, Var x, const std::vector<Arg>& in
     if (index.kind == Arg::Kind::None) {
       ++axis;
     } else if (index.dtype == DType::Bool || index.dtype == DType::U8) {
-      const Var coordinates = nonzero(c.stored(index));
-      for (int column = 0; column < c.stored(index).rank(); ++column) {
-        by_axis.emplace(axis++, select(coordinates, 1, column));
+      for (const Var column :
+           c.stored(index).rank() > 0 ? nonzero_by_axis(c.stored(index)) : Vars()) {
+        by_axis.emplace(axis++, column);
       }
     } else {
       by_axis.emplace(axis, from_front(c.operand(index, DType::I64), size(x, axis)));
@@ -49,6 +49,15 @@ Var nonzero(Var x) {
         Tensor::from_ints(DType::I64, {std::ranges::count(values, 1.0), x.rank()}, coordinates));
   }
   return narrow(found, 1, 0, x.rank());
+}
+
+Vars nonzero_by_axis(Var x) {
+  const Var coordinates = nonzero(with_rank(x, 1));
+  Vars columns;
+  for (int axis = 0; axis < std::max(x.rank(), 1); ++axis) {
+    columns.push_back(select(coordinates, 1, axis));
+  }
+  return columns;
 }
 
 AdvancedIndex::AdvancedIndex(const AtenCall& call, Var x, const std::vector<Arg>& indices)

@@ -30,5 +30,7 @@ class AdvancedIndex {
 
 /// The coordinates of the elements that are not zero, as int64 [count, rank].
 Var nonzero(Var x);
+/// The same as a vector for each axis.
+Vars nonzero_by_axis(Var x);
 
 }  // namespace aneroid::lower

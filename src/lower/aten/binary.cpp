@@ -1,6 +1,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "lower/aten/advanced_index.h"
 #include "lower/aten/families.h"
 #include "lower/aten/modular.h"
 
@@ -109,20 +110,8 @@ Lowered raise(Call c) {
   return binary("pow", base, exponent);
 }
 
-/// Whether the sign bit is set, which it is for -0 too.
-Var is_negative(Var x) {
-  return less(x, 0) | less(1 / x, 0);
-}
-
 Var with_sign_of(Var magnitude, Var x) {
   return where(is_negative(x), -magnitude, magnitude);
-}
-
-Var atan2(Var y, Var x) {
-  const Var ratio =
-      where(equal(y, 0) & !is_nan(x), 0.0, where(equal(abs(y), abs(x)), 1.0, abs(y) / abs(x)));
-  const Var angle = unary("atan", ratio);
-  return with_sign_of(where(is_negative(x), std::numbers::pi - angle, angle), y);
 }
 
 Var hypot(Var a, Var b) {
@@ -158,6 +147,17 @@ Lowered is_close(Call c) {
 
 }  // namespace
 
+Var is_negative(Var x) {
+  return less(x, 0) | less(1 / x, 0);
+}
+
+Var atan2(Var y, Var x) {
+  const Var ratio =
+      where(equal(y, 0) & !is_nan(x), 0.0, where(equal(abs(y), abs(x)), 1.0, abs(y) / abs(x)));
+  const Var angle = unary("atan", ratio);
+  return with_sign_of(where(is_negative(x), std::numbers::pi - angle, angle), y);
+}
+
 Var power(Var base, double exponent) {
   if (exponent == 1 || exponent == 2 || exponent == 3) {
     return exponent == 1 ? base : power(base, exponent - 1) * base;
@@ -187,7 +187,7 @@ Family binary_ops() {
       formula("minimum", minimum<Var>),
       formula("fmax", [](Var a, Var b) { return ignoring_nan("maximum", a, b); }),
       formula("fmin", [](Var a, Var b) { return ignoring_nan("minimum", a, b); }),
-      formula("atan2 arctan2", atan2),
+      formula("atan2 arctan2", [](Var y, Var x) { return atan2(y, x); }),
       formula("copysign", [](Var a, Var b) { return with_sign_of(abs(a), b); }),
       formula("hypot", hypot),
       formula("logaddexp",
@@ -232,7 +232,10 @@ Family binary_ops() {
       {"masked_fill", "self mask value",
        [](Call c) { return where(c.operand("mask", DType::Bool), c.value("value"), c.x()); }},
       {"where", "condition self other",
-       [](Call c) {
+       [](Call c) -> Lowered {
+         if (!c.has("self")) {
+           return nonzero_by_axis(c.self());
+         }
          return where(c.operand("condition", DType::Bool), c.value("self"), c.value("other"));
        }},
   };

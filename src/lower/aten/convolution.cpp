@@ -92,11 +92,11 @@ Var convolution(Call c, bool is_transposed) {
 }
 
 /// For each place in a kernel and then each window, its position in the padded, flattened image.
-Var window_positions(Call c, int64_t height, int64_t width) {
+Var window_positions(Call c, const Dim& height, const Dim& width) {
   const Ints kernel = c.per_axis("kernel_size", 2, 1, {});
   const Geometry geometry = geometry_of(c, kernel);
-  const auto places = [&](int axis, int64_t length) {
-    const int64_t windows =
+  const auto places = [&](int axis, const Dim& length) {
+    const Dim windows =
         (length - geometry.dilations[axis] * (kernel[axis] - 1) - 1) / geometry.strides[axis] + 1;
     return unsqueeze(
                arange(c.builder(), kernel[axis]) * static_cast<double>(geometry.dilations[axis]),
@@ -104,23 +104,22 @@ Var window_positions(Call c, int64_t height, int64_t width) {
            arange(c.builder(), windows) * static_cast<double>(geometry.strides[axis]);
   };
   const Var rows = unsqueeze(unsqueeze(places(0, height), 1), 3);
-  const Var positions = rows * static_cast<double>(width) + unsqueeze(places(1, width), 1);
+  const Var positions = rows * whole(rows, width) + unsqueeze(places(1, width), 1);
   return reshape(positions, {kernel[0] * kernel[1], -1});
 }
 
 Lowered image_to_columns(Call c) {
   const Ints padding = c.per_axis("padding", 2, 0, {0});
   const Var x = pad(pad(c.x(), -2, padding[0], padding[0]), -1, padding[1], padding[1]);
-  return flatten(
-      gather(flatten(x, -2), -1, window_positions(c, size(x, -2).known(), size(x, -1).known())), -3,
-      -2);
+  return flatten(gather(flatten(x, -2), -1, window_positions(c, size(x, -2), size(x, -1))), -3, -2);
 }
 
 Lowered columns_to_image(Call c) {
   const Ints padding = c.per_axis("padding", 2, 0, {0});
-  const Ints image = c.per_axis("output_size", 2, 0, {});
+  const Dims image = c.dim_list("output_size");
+  require(image.size() == 2, "`output_size` must have 2 values");
   const Dims padded = {image[0] + 2 * padding[0], image[1] + 2 * padding[1]};
-  const Var positions = window_positions(c, padded[0].known(), padded[1].known());
+  const Var positions = window_positions(c, padded[0], padded[1]);
   const Dims outer = joined(part(sizes(c.x()), 0, std::max(c.x().rank() - 2, 0)),
                             {size(c.x(), -2) / size(positions, 0)});
   const Var blank = full(c.builder(), joined(outer, padded), c.dtype(), 0);

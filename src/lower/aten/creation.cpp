@@ -1,5 +1,8 @@
 #include <cmath>
 
+#include <array>
+#include <numbers>
+#include "lower/aten/advanced_index.h"
 #include "lower/aten/families.h"
 
 namespace aneroid::lower {
@@ -43,20 +46,49 @@ Lowered range(Call c) {
   return cast(steps, c.dtype()) * step + start;
 }
 
-Lowered linspace(Call c) {
-  const int64_t count = c.integer("steps");
+Var linspace(Call c) {
+  const Dim count = c.arg("steps").dim();
   const Var start = c.operand("start", DType::F64);
-  const Var step =
-      (c.operand("end", DType::F64) - start) / static_cast<double>(std::max<int64_t>(count - 1, 1));
+  const Var step = (c.operand("end", DType::F64) - start) /
+                   cast(whole(start, most_of(count - 1, 1)), DType::F64);
   const Var values = cast(arange(c.builder(), count), DType::F64) * step + start;
-  return count < 2
+  return !count.is_known() || count.known() < 2
              ? values
              : concat({slice(values, 0, 0, -1), unsqueeze(c.operand("end", DType::F64), 0)}, 0);
 }
 
-/// Column minus row, for each place in a matrix.
-Var offsets(Builder& builder, const Dim& rows, const Dim& columns) {
-  return arange(builder, columns) - unsqueeze(arange(builder, rows), 1);
+/// The sum of `weights` times the cosines of 0, 1 and 2 turns over the window's length.
+Var cosine_window(Call c, const std::array<double, 3>& weights) {
+  const int64_t length = c.integer("window_length");
+  const auto period = static_cast<double>(length - (c.flag("periodic", true) ? 0 : 1));
+  if (length <= 1) {
+    return full(c.builder(), {length}, DType::F32, 1);
+  }
+  const Var angle = cast(arange(c.builder(), length), DType::F64) * (2 * std::numbers::pi / period);
+  return unary("cos", angle) * weights[1] + unary("cos", angle * 2) * weights[2] + weights[0];
+}
+
+Lowered triangular_window(Call c) {
+  const int64_t length = c.integer("window_length");
+  const auto period = static_cast<double>(length - (c.flag("periodic", true) ? 0 : 1));
+  return length <= 1 ? full(c.builder(), {length}, DType::F32, 1)
+                     : 1 - abs(ramp(c.builder(), length) * (2 / period) - 1);
+}
+
+Var frequencies(Call c, bool is_one_sided) {
+  const Dim count = c.arg("n").dim();
+  const Var bins = ramp(c.builder(), is_one_sided ? count / 2 + 1 : count);
+  const Var signed_bins =
+      is_one_sided ? bins
+                   : where(less(bins, real(bins, (count + 1) / 2)), bins, bins - real(bins, count));
+  return signed_bins / (real(bins, count) * c.real("d", 1));
+}
+
+AtenOp triangle_places(std::string_view name, std::string_view keeps) {
+  return {name, "row col offset", [keeps](Call c) {
+            const Var offset = offsets(c.builder(), c.integer("row"), c.integer("col"));
+            return swap_axes(nonzero(binary(keeps, offset, c.real("offset", 0))), 0, 1);
+          }};
 }
 
 Lowered eye(Call c) {
@@ -71,6 +103,23 @@ AtenOp triangle(std::string_view name, std::string_view keeps) {
             return where(binary(keeps, offset, c.dim("diagonal", 0).var(c.builder())), c.x(), 0.0);
           },
           Aliasing::Moves};
+}
+
+Lowered diag(Call c) {
+  const int64_t offset = c.integer("diagonal", 0);
+  return c.x().rank() == 1 ? on_diagonal(c.x(), offset, 0, 1) : diagonal(c.x(), offset, 0, 1);
+}
+
+Lowered one_hot(Call c) {
+  const int64_t classes = c.integer("num_classes", -1);
+  require(classes >= 0, "give `num_classes`, so that the shape is known");
+  return equal(unsqueeze(c.self(), -1), arange(c.builder(), classes));
+}
+
+}  // namespace
+
+Var offsets(Builder& builder, const Dim& rows, const Dim& columns) {
+  return arange(builder, columns) - unsqueeze(arange(builder, rows), 1);
 }
 
 Var on_diagonal(Var x, int64_t offset, int64_t first, int64_t second) {
@@ -89,32 +138,6 @@ Var on_diagonal(Var x, int64_t offset, int64_t first, int64_t second) {
   }
   return transpose(matrix, order);
 }
-
-Lowered diag(Call c) {
-  const int64_t offset = c.integer("diagonal", 0);
-  return c.x().rank() == 1 ? on_diagonal(c.x(), offset, 0, 1) : diagonal(c.x(), offset, 0, 1);
-}
-
-Lowered one_hot(Call c) {
-  const int64_t classes = c.integer("num_classes", -1);
-  require(classes >= 0, "give `num_classes`, so that the shape is known");
-  return equal(unsqueeze(c.self(), -1), arange(c.builder(), classes));
-}
-
-Var random(std::string_view type, Builder& builder, const Dims& shape) {
-  const Var values =
-      builder.op(type, {{"shape", vector_of(builder, {product(shape)})}, {"seed", -1}});
-  return reshape(cast(values, DType::F32), shape);
-}
-
-Lowered random_order(Call c) {
-  return c.builder().op("argsort",
-                        {{"x", random("random_uniform", c.builder(), {c.arg("n").dim()})},
-                         {"axis", 0},
-                         {"ascending", true}});
-}
-
-}  // namespace
 
 Family creation_ops() {
   constexpr std::string_view kLike = "self memory_format | size stride";
@@ -135,6 +158,24 @@ Family creation_ops() {
       {"scalar_tensor", "s", [](Call c) { return c.x(); }},
       {"arange", "end | start end step", range},
       {"linspace", "start end steps", linspace},
+      {"logspace", "start end steps base",
+       [](Call c) {
+         return binary("pow", c.builder().number(DType::F64, c.real("base", 10)), linspace(c));
+       }},
+      {"bartlett_window", "window_length periodic", triangular_window},
+      {"blackman_window", "window_length periodic",
+       [](Call c) { return cosine_window(c, {0.42, -0.5, 0.08}); }},
+      {"hamming_window", "window_length periodic alpha beta",
+       [](Call c) { return cosine_window(c, {c.real("alpha", 0.54), -c.real("beta", 0.46), 0}); }},
+      {"hann_window", "window_length periodic",
+       [](Call c) { return cosine_window(c, {0.5, -0.5, 0}); }},
+      {"fft_fftfreq", "n d", [](Call c) { return frequencies(c, false); }},
+      {"fft_rfftfreq", "n d", [](Call c) { return frequencies(c, true); }},
+      triangle_places("tril_indices", "less_equal"),
+      triangle_places("triu_indices", "greater_equal"),
+      {"diagflat", "self offset",
+       [](Call c) { return on_diagonal(flatten(c.x()), c.integer("offset", 0), 0, 1); },
+       Aliasing::Moves},
       {"eye", "n | n m", eye},
       {"diag", "self diagonal", diag, Aliasing::Moves},
       {"diag_embed", "self offset dim1 dim2",
@@ -146,11 +187,6 @@ Family creation_ops() {
       {"one_hot", "self num_classes", one_hot},
       triangle("tril", "less_equal"),
       triangle("triu", "greater_equal"),
-      {"rand rand_like", "size | self",
-       [](Call c) { return random("random_uniform", c.builder(), wanted_sizes(c)); }},
-      {"randn randn_like", "size | self",
-       [](Call c) { return random("random_normal", c.builder(), wanted_sizes(c)); }},
-      {"randperm", "n", random_order},
   };
 }
 

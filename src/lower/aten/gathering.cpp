@@ -136,6 +136,7 @@ Family gathering_ops() {
       {"index_select", "self dim index", index_select, Aliasing::Moves},
       {"masked_select", "self mask", masked_select, Aliasing::Moves},
       {"nonzero argwhere", "self", [](Call c) { return nonzero(c.self()); }},
+      {"nonzero_numpy", "self", [](Call c) { return nonzero_by_axis(c.self()); }},
       {"take", "self index",
        [](Call c) {
          return gather(flatten(c.x()), 0,

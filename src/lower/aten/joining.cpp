@@ -60,20 +60,32 @@ Vars chunk(Call c) {
   return equal_pieces(c, (extent(c) + count - 1) / count);
 }
 
-Vars tensor_split(Call c) {
-  Ints cuts = c.integers("indices");
+/// Cuts before each of `indices`, or into as many `sections`.
+Vars cut_along(Call c, int axis) {
+  const Var x = c.stored("self");
+  Dims cuts = c.has("indices") ? c.dim_list("indices") : Dims();
   const int64_t count = c.integer("sections", 0);
   require(count <= kMaxPieces, "{} pieces are too many", count);
   for (int64_t i = 1; i < count; ++i) {
-    const int64_t total = extent(c).known();
-    cuts.push_back(i * (total / count) + std::min(i, total % count));
+    const Dim each = size(x, axis) / count;
+    cuts.push_back(each * i + least_of(i, size(x, axis) - each * count));
   }
-  cuts.push_back(INT64_MAX);
+  cuts.emplace_back(INT64_MAX);
   Vars pieces;
   for (size_t i = 0; i < cuts.size(); ++i) {
-    pieces.push_back(slice(c.stored("self"), c.axis("dim", 0), i == 0 ? 0 : cuts[i - 1], cuts[i]));
+    pieces.push_back(slice(x, axis, i == 0 ? 0 : cuts[i - 1], cuts[i]));
   }
   return pieces;
+}
+
+Vars tensor_split(Call c) {
+  return cut_along(c, c.axis("dim", 0));
+}
+
+AtenOp cutting_axis(std::string_view name, int axis) {
+  return {name, "self sections indices",
+          [axis](Call c) { return cut_along(c, axis == 1 && c.self().rank() == 1 ? 0 : axis); },
+          Aliasing::Views};
 }
 
 Vars unbind(Call c) {
@@ -107,9 +119,7 @@ Lowered repeat_interleave(Call c) {
     return flatten(tile(unsqueeze(x, axis + 1), repeats), axis, axis + 1);
   }
   // An output comes from the first entry whose running count passes its position.
-  const Var ends = c.builder().op(
-      "cumsum",
-      {{"x", cast(counts, DType::I64)}, {"axis", 0}, {"exclusive", false}, {"reverse", false}});
+  const Var ends = running_sum(cast(counts, DType::I64), 0);
   const Var positions = arange(
       c.builder(), c.has("output_size") ? c.arg("output_size").dim() : Dim(select(ends, 0, -1)));
   return gather(
@@ -117,14 +127,23 @@ Lowered repeat_interleave(Call c) {
       reduce("reduce_sum", cast(at_most(ends, unsqueeze(positions, 1)), DType::I64), {1}, false));
 }
 
-Var rolled(Var x, int64_t shift, int64_t axis) {
-  const int64_t length = size(x, axis).known();
-  const int64_t cut = length == 0 ? 0 : (length - shift % length) % length;
-  return cut == 0 ? x : concat({slice(x, axis, cut, length), slice(x, axis, 0, cut)}, axis);
+Var rolled(Var x, const Dim& shift, int64_t axis) {
+  const Dim length = size(x, axis);
+  if (length.is(0) || shift.is(0)) {
+    return x;
+  }
+  // Without `mod`, whose sign on a device is not Python's.
+  const Dim back = Dim(0) - shift;
+  const Dim cut = back - back / length * length;
+  if (!cut.is_known()) {
+    // Two pieces would not do, since either may turn out empty.
+    return narrow(concat({x, x}, axis), axis, cut, length);
+  }
+  return cut.is(0) ? x : concat({slice(x, axis, cut, length), slice(x, axis, 0, cut)}, axis);
 }
 
 Lowered roll(Call c) {
-  const Ints shifts = c.integers("shifts");
+  const Dims shifts = c.dim_list("shifts");
   const Ints axes = c.integers("dims");
   require(shifts.size() == std::max<size_t>(axes.size(), 1),
           "`shifts` and `dims` differ in length");
@@ -133,6 +152,15 @@ Lowered roll(Call c) {
     x = rolled(x, shifts[i], axes[i]);
   }
   return axes.empty() ? reshape(rolled(flatten(x), shifts[0], 0), sizes(x)) : x;
+}
+
+/// Moves the frequency 0 to the middle of each axis, or back.
+Var centred_spectrum(Call c, int64_t direction) {
+  Var x = c.x();
+  for (const int64_t axis : c.axes("dim")) {
+    x = rolled(x, size(x, axis) / 2 * direction, axis);
+  }
+  return x;
 }
 
 Lowered differences(Call c) {
@@ -230,8 +258,11 @@ Family joining_ops() {
       {"stack", "tensors dim",
        [](Call c) { return stack(c.values("tensors"), c.integer("dim", 0)); }, Aliasing::Moves},
       stacking("hstack", 1, 1),
-      stacking("vstack", 2, 0),
-      cutting<split_by_sizes>("split split_with_sizes unsafe_split",
+      stacking("vstack row_stack", 2, 0),
+      cutting_axis("vsplit", 0),
+      cutting_axis("hsplit", 1),
+      cutting_axis("dsplit", 2),
+      cutting<split_by_sizes>("split split_with_sizes unsafe_split unsafe_split_with_sizes",
                               "self split_size dim | split_sizes"),
       cutting<chunk>("chunk unsafe_chunk", "self chunks dim"),
       cutting<tensor_split>("tensor_split", "self sections indices dim"),
@@ -239,6 +270,9 @@ Family joining_ops() {
       {"broadcast_tensors", "tensors", broadcast_all, Aliasing::ViewsListed},
       {"diff", "self n dim prepend append", differences},
       {"channel_shuffle", "self groups", channel_shuffle, Aliasing::Moves},
+      {"fft_fftshift", "self dim", [](Call c) { return centred_spectrum(c, 1); }, Aliasing::Moves},
+      {"fft_ifftshift", "self dim", [](Call c) { return centred_spectrum(c, -1); },
+       Aliasing::Moves},
       {"flip", "self dims",
        [](Call c) { return c.integers("dims").empty() ? c.x() : reverse(c.x(), c.axes("dims")); },
        Aliasing::Moves},

@@ -171,6 +171,10 @@ Var linear(Var x, Var weight, std::optional<Var> bias) {
   return bias ? matmul(x, weight, true) + *bias : matmul(x, weight, true);
 }
 
+Var mixed_along(Var x, int64_t axis, Var matrix) {
+  return swap_axes(linear(swap_axes(x, axis, -1), matrix, std::nullopt), axis, -1);
+}
+
 Family linear_ops() {
   return {
       {"addbmm", "self batch1 batch2 beta alpha",
@@ -194,6 +198,14 @@ Family linear_ops() {
       {"linear", "input weight bias",
        [](Call c) { return linear(c.x(), c.value("weight"), c.optional_value("bias")); }},
       {"outer ger", "self vec2", [](Call c) { return unsqueeze(c.x(), 1) * c.value("vec2"); }},
+      {"dist", "self other p",
+       [](Call c) { return distance(flatten(c.x() - c.value("other")), c.real("p", 2)); }},
+      {"pairwise_distance", "x1 x2 p eps keepdim",
+       [](Call c) {
+         const Var found =
+             distance(with_rank(c.x() - c.value("x2"), 1) + c.real("eps", 1e-6), c.real("p", 2));
+         return c.flag("keepdim") && c.results.at(0).rank() > 0 ? unsqueeze(found, -1) : found;
+       }},
       {"pdist _pdist_forward", "self p", pair_distances},
       {"tensordot", "self other dims_self dims_other", tensordot},
       product_with("dot", "self tensor"),

@@ -19,19 +19,19 @@ struct Sliding {
 
   int64_t span() const { return dilation * (kernel - 1) + 1; }
 
-  int64_t windows(int64_t length) const {
-    const int64_t count =
-        (length + 2 * padding - span() + (rounds_up ? stride - 1 : 0)) / stride + 1;
-    // The last window must start before the padding at the end.
-    return rounds_up && (count - 1) * stride >= length + padding ? count - 1 : count;
+  /// How much more padding at the end gives PyTorch's windows. The last must start before the
+  /// padding does.
+  int64_t reach() const {
+    return rounds_up ? std::clamp<int64_t>(span() - 1 - padding, 0, stride - 1) : 0;
   }
-
-  /// How far the last window reaches past the padding.
+  Dim windows(const Dim& length) const {
+    return (length + (2 * padding + reach() - span())) / stride + 1;
+  }
+  /// As much of that as the last window may use.
   int64_t overhang(const Dim& length) const {
-    return rounds_up ? std::max<int64_t>((windows(length.known()) - 1) * stride + span() -
-                                             length.known() - 2 * padding,
-                                         0)
-                     : 0;
+    return length.is_known()
+               ? most_of((windows(length) - 1) * stride + span() - length - 2 * padding, 0).known()
+               : reach();
   }
 };
 
@@ -80,45 +80,41 @@ Ints overhangs_of(Var x, const std::vector<Sliding>& slidings) {
   return overhangs;
 }
 
-/// The positions that each window covers along one axis. None is empty.
-using Windows = std::vector<Ints>;
+/// The positions that each window covers along one axis, as [windows, longest]. A short window
+/// repeats one of its positions, which changes no maximum.
+using Windows = Var;
 
-Windows sliding_windows(const Sliding& sliding, int64_t length) {
-  require(sliding.windows(length) > 0 && sliding.windows(length) <= kMaxTable / sliding.kernel,
-          "the kernel does not suit the input");
-  Windows windows(sliding.windows(length));
-  for (int64_t i = 0; i < std::ssize(windows); ++i) {
-    for (int64_t k = 0; k < sliding.kernel; ++k) {
-      const int64_t position = i * sliding.stride - sliding.padding + k * sliding.dilation;
-      if (position >= 0 && position < length) {
-        windows[i].push_back(position);
-      }
-    }
-    require(!windows[i].empty(), "a window holds only padding");
-  }
-  return windows;
+void require_small_table(const Dim& rows, const Dim& columns) {
+  const Dim cells = rows * columns;
+  require(!cells.is_known() || (cells.known() > 0 && cells.known() <= kMaxTable),
+          "the windows do not suit the input");
 }
 
-Windows adaptive_windows(int64_t length, int64_t count) {
-  require(length > 0 && count > 0 && count <= kMaxTable / length, "cannot pool {} into {}", length,
-          count);
-  Windows windows;
-  for (int64_t i = 0; i < count; ++i) {
-    windows.push_back(iota(i * length / count, ((i + 1) * length + count - 1) / count));
-  }
-  return windows;
+Windows sliding_windows(Var x, int axis, const Sliding& sliding) {
+  const Dim length = size(x, axis);
+  require_small_table(sliding.windows(length), sliding.kernel);
+  const auto dilation = static_cast<double>(sliding.dilation);
+  const Var starts = unsqueeze(arange(x.builder(), sliding.windows(length)), 1) *
+                         static_cast<double>(sliding.stride) -
+                     static_cast<double>(sliding.padding);
+  const Var first = floor_div(maximum(-starts, 0) + (dilation - 1), dilation);
+  const Var last = floor_div(whole(x, length - 1) - starts, dilation);
+  return starts + minimum(maximum(arange(x.builder(), sliding.kernel), first), last) * dilation;
 }
 
-/// [windows, longest]. A short window repeats its last position, which changes no maximum.
-Var window_table(Builder& builder, const Windows& windows) {
-  const size_t longest = std::ranges::max(windows, {}, &Ints::size).size();
-  Ints table;
-  for (Ints window : windows) {
-    window.resize(longest, window.back());
-    table.insert(table.end(), window.begin(), window.end());
-  }
-  return builder.constant(
-      Tensor::from_ints(DType::I64, {std::ssize(windows), static_cast<int64_t>(longest)}, table));
+/// Where each of `count` windows starts, and where it ends, as columns.
+std::pair<Var, Var> adaptive_bounds(Var x, int axis, const Dim& count) {
+  require_small_table(count, size(x, axis));
+  const Var length = whole(x, size(x, axis));
+  const Var scaled = unsqueeze(arange(x.builder(), count), 1) * length;
+  return {floor_div(scaled, whole(x, count)),
+          floor_div(scaled + length + whole(x, count - 1), whole(x, count))};
+}
+
+Windows adaptive_windows(Var x, int axis, const Dim& count) {
+  const auto [starts, ends] = adaptive_bounds(x, axis, count);
+  const Dim longest(reduce("reduce_max", ends - starts, {0}));
+  return minimum(starts + arange(x.builder(), longest), ends - 1);
 }
 
 /// The largest element of each window over the last axes, and its flat position among them.
@@ -129,16 +125,15 @@ Vars largest_in_windows(Var x, const std::vector<Windows>& by_axis) {
   Var positions = full(builder, {1, 1}, DType::I64, 0);
   Dims result = part(sizes(x), 0, first);
   for (int axis = first; axis < x.rank(); ++axis) {
-    const Var table = window_table(builder, by_axis[axis - first]);
+    const Var table = by_axis[axis - first];
     const Var merged =
         unsqueeze(unsqueeze(positions, 1), 3) * size(x, axis).var(builder) + unsqueeze(table, 1);
-    positions = reshape(merged, {size(positions, 0) * size(table, 0), -1});
+    positions =
+        reshape(merged, {size(positions, 0) * size(table, 0), size(positions, 1) * size(table, 1)});
     result.push_back(size(table, 0));
   }
   const Var members = gather(flatten(x, first), -1, positions);
-  const Var chosen =
-      cast(builder.op("reduce_argmax", {{"x", members}, {"axis", -1}, {"keep_dims", false}}),
-           DType::I64);
+  const Var chosen = squeeze(argmax(members, -1), -1);
   const Var places =
       gather(flatten(positions), 0,
              chosen + arange(builder, size(positions, 0)) * size(positions, 1).var(builder));
@@ -152,10 +147,8 @@ Vars max_pool(Call c, int count) {
                           return s.dilation == 1;
                         });
   std::vector<Windows> windows;
-  for (int axis = 0;
-       axis < count && (!is_plain || (c.results.size() > 1 && size(x, axis - count).is_known()));
-       ++axis) {
-    windows.push_back(sliding_windows(slidings[axis], size(x, axis - count).known()));
+  for (int axis = 0; axis < count && (!is_plain || c.results.size() > 1); ++axis) {
+    windows.push_back(sliding_windows(x, axis - count, slidings[axis]));
   }
   Vars results = std::ssize(windows) == count ? largest_in_windows(x, windows) : Vars{x};
   results[0] = is_plain ? pooled("max_pool", x, slidings, overhangs_of(x, slidings)) : results[0];
@@ -163,13 +156,13 @@ Vars max_pool(Call c, int count) {
 }
 
 /// The kernel's length over the number of elements that PyTorch counts, for each window.
-Var count_correction(Call c, const Sliding& sliding, int64_t length) {
+Var count_correction(Call c, const Sliding& sliding, const Dim& length) {
   const int64_t margin = c.flag("count_include_pad", true) ? sliding.padding : 0;
   const Var starts = cast(arange(c.builder(), sliding.windows(length)), DType::F32) *
                          static_cast<double>(sliding.stride) -
                      static_cast<double>(sliding.padding);
   const auto kernel = static_cast<double>(sliding.kernel);
-  return kernel / (minimum(starts + kernel, static_cast<double>(length + margin)) -
+  return kernel / (minimum(starts + kernel, real(starts, length + margin)) -
                    maximum(starts, static_cast<double>(-margin)));
 }
 
@@ -182,41 +175,47 @@ Var average_pool(Call c, int count) {
              {{"exclude_padding_from_average", is_plain && !c.flag("count_include_pad", true)}});
   Var correction = like(y, 1 / c.real("divisor_override", 1));
   for (int axis = 0; axis < count && !is_plain; ++axis) {
-    correction = c.has("divisor_override")
-                     ? correction * static_cast<double>(slidings[axis].kernel)
-                     : correction * along(count_correction(c, slidings[axis],
-                                                           size(c.x(), axis - count).known()),
-                                          axis, count);
+    correction =
+        c.has("divisor_override")
+            ? correction * static_cast<double>(slidings[axis].kernel)
+            : correction * along(count_correction(c, slidings[axis], size(c.x(), axis - count)),
+                                 axis, count);
   }
   return y * correction;
 }
 
-Var window_means(Var x, int axis, const Windows& windows) {
-  const int64_t length = size(x, axis).known();
-  std::vector<double> weights(windows.size() * length);
-  for (size_t i = 0; i < windows.size(); ++i) {
-    for (const int64_t position : windows[i]) {
-      weights[i * length + position] = 1 / static_cast<double>(windows[i].size());
-    }
-  }
-  const Var matrix =
-      x.builder().constant(Tensor::from_reals(x.dtype(), {std::ssize(windows), length}, weights));
-  return swap_axes(linear(swap_axes(x, axis, -1), matrix, std::nullopt), axis, -1);
+Var window_means(Var x, int axis, const Dim& count) {
+  const auto [starts, ends] = adaptive_bounds(x, axis, count);
+  const Var places = arange(x.builder(), size(x, axis));
+  const Var is_member = at_least(places, starts) & less(places, ends);
+  return mixed_along(x, axis, cast(is_member, x.dtype()) / cast(ends - starts, x.dtype()));
+}
+
+Dims pooled_sizes(Call c, int count) {
+  const Dims asked = c.dim_list("output_size");
+  require(asked.size() == 1 || std::ssize(asked) == count, "`output_size` must have {} values",
+          count);
+  return asked.size() == 1 ? Dims(count, asked[0]) : asked;
+}
+
+bool is_global(const Dims& wanted) {
+  return std::ranges::all_of(wanted, [](const Dim& length) { return length.is(1); });
 }
 
 Var adaptive_average_pool(Call c, int count) {
-  const Ints wanted = c.per_axis("output_size", count, 1, {});
+  const Dims wanted = pooled_sizes(c, count);
   Var x = c.x();
-  if (std::ranges::count(wanted, 1) == count) {
+  if (is_global(wanted)) {
     return reduce("reduce_mean", x, iota(-count, 0));
   }
   std::vector<Sliding> slidings;
   for (int axis = 0; axis < count; ++axis) {
-    const int64_t length = size(x, axis - count).known();
-    x = length % wanted[axis] == 0
-            ? x
-            : window_means(x, axis - count, adaptive_windows(length, wanted[axis]));
-    const int64_t kernel = size(x, axis - count).known() / wanted[axis];
+    const Dim length = size(c.x(), axis - count);
+    const Dim each = length == wanted[axis] ? 1 : length / wanted[axis];
+    const bool is_even =
+        length == wanted[axis] || (each.is_known() && each * wanted[axis] == length);
+    x = is_even ? x : window_means(x, axis - count, wanted[axis]);
+    const int64_t kernel = is_even ? each.known() : 1;
     slidings.push_back({kernel, kernel, 0, 1, false});
   }
   const bool is_done =
@@ -227,16 +226,27 @@ Var adaptive_average_pool(Call c, int count) {
 }
 
 Vars adaptive_max_pool(Call c, int count) {
-  const Ints wanted = c.per_axis("output_size", count, 1, {});
+  const Dims wanted = pooled_sizes(c, count);
   std::vector<Windows> windows;
   windows.reserve(count);
   for (int axis = 0; axis < count; ++axis) {
-    windows.push_back(adaptive_windows(size(c.x(), axis - count).known(), wanted[axis]));
+    windows.push_back(adaptive_windows(c.x(), axis - count, wanted[axis]));
   }
   Vars results = largest_in_windows(c.x(), windows);
-  results[0] = std::ranges::count(wanted, 1) == count ? reduce("reduce_max", c.x(), iota(-count, 0))
-                                                      : results[0];
+  results[0] = is_global(wanted) ? reduce("reduce_max", c.x(), iota(-count, 0)) : results[0];
   return results;
+}
+
+Var unpool(Call c, int count) {
+  const Dims batch = part(sizes(c.x()), 0, std::max(c.x().rank() - count, 0));
+  const Dims image = pooled_sizes(c, count);
+  const auto rows = [&](Var x) {
+    return reshape(x, {product(batch), product(sizes(x), batch.size())});
+  };
+  const Var blank = full(c.builder(), {product(batch), product(image)}, c.dtype(), 0);
+  return reshape(
+      scatter("scatter_along_axis", blank, 1, rows(c.tensor("indices")), rows(c.x()), "update"),
+      joined(batch, image));
 }
 
 template <typename Pool>
@@ -255,6 +265,8 @@ Family pooling_ops() {
       over(1, "max_pool1d max_pool1d_with_indices", kMax, max_pool),
       over(2, "max_pool2d max_pool2d_with_indices", kMax, max_pool),
       over(3, "max_pool3d max_pool3d_with_indices", kMax, max_pool),
+      over(2, "max_unpool2d", "self indices output_size", unpool),
+      over(3, "max_unpool3d", "self indices output_size stride padding", unpool),
       over(1, "avg_pool1d", kAverage, average_pool),
       over(2, "avg_pool2d", kAverage, average_pool),
       over(3, "avg_pool3d", kAverage, average_pool),

@@ -68,7 +68,35 @@ std::optional<Var> compressed(Var data, const Grid& grid) {
   return std::nullopt;
 }
 
+/// What MIL's ops on activations take for `grid`, if they can: 8 bits, and one fixed scale.
+std::optional<std::vector<Given>> activation_grid(Var x, const Grid& grid, DType dtype) {
+  const std::optional<double> scale = known_number(grid.scale);
+  const std::optional<double> zero = grid.zero ? known_number(*grid.zero) : 0.0;
+  const double low = dtype == DType::I8 ? -128 : 0;
+  if (x.constant() || x.rank() == 0 || bits_of(dtype) != 8 || !(scale > 0) ||
+      !(zero >= low && zero <= low + 255) || *zero != std::floor(*zero) ||
+      x.builder().function().opset() < Opset::Ios17) {
+    return std::nullopt;
+  }
+  return std::vector<Given>{{"scale", x.builder().number(DType::F32, *scale)},
+                            {"zero_point", x.builder().number(dtype, *zero)}};
+}
+
+/// The result of `quantize` that `data` is a cast of, if it is.
+std::optional<Var> as_quantized(Var data) {
+  const Op* widening = data.builder().producer(data, "cast");
+  const Var codes = widening != nullptr ? data.builder()[widening->input("x").value()] : data;
+  return data.builder().producer(codes, "quantize") != nullptr ? std::optional(codes)
+                                                               : std::nullopt;
+}
+
 Var dequantized(Var data, const Grid& grid) {
+  if (const std::optional<Var> codes = as_quantized(data)) {
+    if (auto arguments = activation_grid(*codes, grid, codes->dtype())) {
+      arguments->emplace_back("input", *codes);
+      return data.builder().op("dequantize", *arguments);
+    }
+  }
   if (const std::optional<Var> weight = compressed(data, grid)) {
     return *weight;
   }
@@ -76,7 +104,16 @@ Var dequantized(Var data, const Grid& grid) {
   return (grid.zero ? x - over_blocks(*grid.zero, x) : x) * over_blocks(grid.scale, x);
 }
 
-Var quantized(Var x, const Grid& grid) {
+Var quantized(Var x, const Grid& grid, DType dtype) {
+  if (auto arguments = activation_grid(x, grid, dtype)) {
+    const double scale = known_number(grid.scale).value();
+    const double zero = grid.zero ? known_number(*grid.zero).value() : 0;
+    const bool is_narrower = grid.high - grid.low < 255;
+    arguments->emplace_back(
+        "input", is_narrower ? clamp(x, (grid.low - zero) * scale, (grid.high - zero) * scale) : x);
+    arguments->emplace_back("output_dtype", name_of(dtype));
+    return x.builder().op("quantize", *arguments);
+  }
   const Var steps = unary("round", x * over_blocks(1 / grid.scale, x));
   return clamp(grid.zero ? steps + over_blocks(*grid.zero, x) : steps, grid.low, grid.high);
 }
@@ -123,7 +160,7 @@ AtenOp quantizing(std::string_view names, std::string_view parameters, Blocks bl
           [blocks](Call c) {
             require(is_integer(c.results.at(0).dtype), "only quantising to integers is supported");
             return quantized(c.operand(c.first(), DType::F32),
-                             grid_for(c, blocks, c.results[0].dtype));
+                             grid_for(c, blocks, c.results[0].dtype), c.results[0].dtype);
           },
           Aliasing::Moves};
 }
@@ -131,6 +168,16 @@ AtenOp quantizing(std::string_view names, std::string_view parameters, Blocks bl
 AtenOp dequantizing(std::string_view names, std::string_view parameters, Blocks blocks) {
   return {names, parameters, [blocks](Call c) {
             return dequantized(c.stored(c.first()), grid_for(c, blocks, c.arg(c.first()).dtype));
+          }};
+}
+
+/// What training with quantisation leaves in a model: a rounding, and its way back.
+AtenOp faking(std::string_view names, Blocks blocks) {
+  return {names, "self scale zero_point axis quant_min quant_max", [blocks](Call c) {
+            const DType dtype = c.real("quant_min") < 0 ? DType::I8 : DType::U8;
+            const Grid grid = grid_for(c, blocks, dtype);
+            const bool fits = grid.low >= -128 && grid.high <= (dtype == DType::I8 ? 127 : 255);
+            return dequantized(quantized(c.x(), grid, fits ? dtype : DType::I32), grid);
           }};
 }
 
@@ -239,6 +286,8 @@ Family quantized_ops() {
        "input mapping_type block_size target_dtype quant_min quant_max eps scale_dtype "
        "zero_point_dtype keepdim",
        choose_affine, Aliasing::Moves},
+      faking("fake_quantize_per_tensor_affine", one_block),
+      faking("fake_quantize_per_channel_affine", channel_blocks),
       {"quant::dequantize_codebook", "codes codebook nbits block_size output_dtype",
        dequantize_codebook},
       quantizing("quantized_decomposed::quantize_per_tensor", kPerTensor, one_block),

@@ -1,4 +1,4 @@
-// Recurrent layers are unrolled, since MIL's own run on the CPU.
+// Short recurrent layers are unrolled, since MIL's own run on the CPU.
 #include <algorithm>
 #include <utility>
 
@@ -7,6 +7,8 @@
 namespace aneroid::lower {
 namespace {
 
+/// Past the first, MIL's own op is used if it fits. The second bounds the rest.
+constexpr int64_t kUsualTimeSteps = 64;
 constexpr int64_t kMaxTimeSteps = 4096;
 
 /// The hidden state, and then an LSTM's cell state.
@@ -53,15 +55,63 @@ State initial_state(Call c) {
   return c.arg("hx").kind == Arg::Kind::List ? c.values("hx") : State{c.value("hx")};
 }
 
+/// `rows` with its equal blocks in `order`.
+Var with_gates_in(Var rows, const Ints& order) {
+  const Dim each = size(rows, 0) / std::ssize(order);
+  Vars blocks;
+  std::ranges::transform(order, std::back_inserter(blocks),
+                         [&](int64_t gate) { return narrow(rows, 0, each * gate, each); });
+  return concat(blocks, 0);
+}
+
+/// MIL's op takes plain constants and no projection, and resets as PyTorch's GRU does from iOS 18.
+bool fits_native_op(Cell cell, const Vars& weights) {
+  return weights.size() % 2 == 0 &&
+         std::ranges::all_of(weights, [](Var weight) { return weight.constant().has_value(); }) &&
+         (cell != gru_cell || weights[0].builder().function().opset() >= Opset::Ios18);
+}
+
+Var run_native_op(Cell cell, Var x, Vars weights, State& state) {
+  const bool is_lstm = cell == lstm_cell;
+  const bool is_gru = cell == gru_cell;
+  weights.resize(4, full(x.builder(), {size(weights[0], 0)}, x.dtype(), 0));
+  // MIL's gates are input, forget, output and cell, or reset, output and update.
+  const Ints order = is_lstm ? Ints{0, 1, 3, 2} : (is_gru ? Ints{0, 2, 1} : Ints{0});
+  std::ranges::transform(weights, weights.begin(),
+                         [&](Var rows) { return with_gates_in(rows, order); });
+  std::vector<Given> arguments = {{"x", x},
+                                  {"initial_h", state[0]},
+                                  {"weight_ih", weights[0]},
+                                  {"weight_hh", weights[1]},
+                                  {"bias", is_gru ? weights[3] : weights[2] + weights[3]},
+                                  {"output_sequence", true},
+                                  {"activation", cell == relu_cell ? "relu" : "tanh"}};
+  if (is_lstm) {
+    arguments.emplace_back("initial_c", state.at(1));
+  } else if (is_gru) {
+    arguments.insert(arguments.end(), {{"reset_after", true}, {"input_bias", weights[2]}});
+  }
+  const Vars results = x.builder().results(is_lstm ? "lstm" : (is_gru ? "gru" : "rnn"), arguments);
+  state.assign(results.begin() + 1, results.end());
+  return results[0];
+}
+
 /// Runs one direction of one layer over `x`, which is [steps, batch, features]. `weights` are for
 /// the input and the state, then their biases if there are any, then a projection if there is one.
 Var run_direction(Cell cell, Var x, const Vars& weights, bool is_backward, State& state) {
+  const Dim length = size(x, 0);
+  if ((!length.is_known() || length.known() > kUsualTimeSteps) && fits_native_op(cell, weights)) {
+    const Ints time = is_backward ? Ints{0} : Ints();
+    return reverse(run_native_op(cell, reverse(x, time), weights, state), time);
+  }
+  require(length.is_known(),
+          "a length that varies needs plain weights and no projection, and for a GRU iOS 18");
   const bool has_biases = weights.size() >= 4;
   const auto bias = [&](size_t index) {
     return has_biases ? std::optional(weights[index]) : std::nullopt;
   };
   const Var from_inputs = linear(x, weights[0], bias(2));
-  const int64_t steps = size(x, 0).known();
+  const int64_t steps = length.known();
   require(steps <= kMaxTimeSteps, "{} steps are too many to unroll", steps);
   Vars outputs;
   for (int64_t i = 0; i < steps; ++i) {

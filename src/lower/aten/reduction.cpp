@@ -6,18 +6,6 @@
 namespace aneroid::lower {
 namespace {
 
-Var as_numbers(Var x) {
-  return x.dtype() == DType::Bool ? cast(x, DType::I64) : x;
-}
-
-/// `x`, reduced with its axes kept, in the shape that the call asks for.
-Var finished(Call c, Var x, const Ints& axes) {
-  for (auto axis = axes.rbegin(); axis != axes.rend() && !c.flag("keepdim"); ++axis) {
-    x = squeeze(x, *axis);
-  }
-  return x;
-}
-
 /// Reduces over the call's axes. MIL leaves the result for no elements open, so that is given.
 Var reduced(Call c, std::string_view type, Var x, double of_nothing = NAN) {
   const Ints axes = c.axes("dim");
@@ -106,6 +94,11 @@ Lowered general_norm(Call c) {
   return norm(c, 2);
 }
 
+Lowered mean_without_nan(Call c) {
+  return reduced(c, "reduce_sum", where(is_nan(c.x()), 0.0, c.x()), 0) /
+         reduced(c, "reduce_sum", cast(!is_nan(c.x()), c.dtype()), 0);
+}
+
 Lowered log_sum_exp(Call c) {
   if (element_count(c.x().shape()) == 0) {
     return reduced(c, "reduce_sum", c.x(), -INFINITY);
@@ -113,78 +106,20 @@ Lowered log_sum_exp(Call c) {
   return finished(c, safe_log_sum_exp(c.x(), c.axes("dim")), c.axes("dim"));
 }
 
-Lowered running_sum(Call c) {
-  if (c.x().rank() == 0) {
-    return c.x();
-  }
-  return c.builder().op("cumsum", {{"x", as_numbers(c.x())},
-                                   {"axis", c.axis("dim")},
-                                   {"exclusive", false},
-                                   {"reverse", false}});
-}
+}  // namespace
 
-/// Multiplies each element by the one 1, 2, 4, ... places before it.
-Lowered running_product(Call c) {
-  Var x = as_numbers(c.x());
-  const int axis = c.axis("dim");
-  for (int64_t shift = 1; shift < size(x, axis).known(); shift *= 2) {
-    x = x * pad(x, axis, shift, -shift, 1);
+Var finished(Call c, Var x, const Ints& axes) {
+  for (auto axis = axes.rbegin(); axis != axes.rend() && !c.flag("keepdim"); ++axis) {
+    x = squeeze(x, *axis);
   }
   return x;
 }
 
-Vars top(Call c, Var x, const Dim& count, int axis, bool ascending) {
-  if (x.rank() == 0 || element_count(x.shape()) == 0 || count.is(0)) {
-    const Var none = x.rank() == 0 ? x : narrow(x, axis, 0, count);
-    return {none, full(c.builder(), sizes(none), DType::I64, 0)};
-  }
-  if (count.is_known()) {
-    return c.builder().results(
-        "topk", {{"x", x}, {"k", count.known()}, {"axis", axis}, {"ascending", ascending}});
-  }
-  // MIL's `k` must be a constant.
-  const Var order = c.builder().op("argsort", {{"x", x}, {"axis", axis}, {"ascending", ascending}});
-  const Var places = count == size(x, axis) ? order : narrow(order, axis, 0, count);
-  return {gather_along(x, axis, places), places};
+Var argmax(Var x, int64_t axis) {
+  return cast(
+      x.builder().op("reduce_argmax", {{"x", as_numbers(x)}, {"axis", axis}, {"keep_dims", true}}),
+      DType::I64);
 }
-
-Vars sorted(Call c) {
-  const int axis = c.axis("dim", -1);
-  return top(c, as_numbers(c.self()), size(c.self(), axis), axis, !c.flag("descending"));
-}
-
-Lowered kth_value(Call c) {
-  const int axis = c.axis("dim", -1);
-  Vars found = top(c, as_numbers(c.self()), c.arg("k").dim(), axis, true);
-  for (Var& value : found) {
-    value = value.rank() == 0 ? value : finished(c, narrow(value, axis, -1, 1), {axis});
-  }
-  return found;
-}
-
-/// The lower of the middle values, or the first NaN.
-Lowered median(Call c) {
-  require(element_count(c.self().shape()) != 0, "an empty tensor has no median");
-  const bool is_flat = !c.has("dim") || c.self().rank() == 0;
-  const Var x = as_numbers(is_flat ? flatten(c.self()) : c.self());
-  const int axis = is_flat ? 0 : c.axis("dim");
-  const Vars lower_half = top(c, x, (size(x, axis) + 1) / 2, axis, true);
-  Vars found = {narrow(lower_half[0], axis, -1, 1), narrow(lower_half[1], axis, -1, 1)};
-  if (is_float(x.dtype())) {
-    const Var nans = cast(is_nan(x), x.dtype());
-    const Var has_nan = greater(reduce("reduce_max", nans, {axis}), 0);
-    const Var first =
-        c.builder().op("reduce_argmax", {{"x", nans}, {"axis", axis}, {"keep_dims", true}});
-    found = {where(has_nan, NAN, found[0]),
-             where(has_nan, cast(first, found[1].dtype()), found[1])};
-  }
-  for (Var& value : found) {
-    value = is_flat ? reshape(value, Dims()) : finished(c, value, {axis});
-  }
-  return c.has("dim") ? found : Vars{found[0]};
-}
-
-}  // namespace
 
 Family reduction_ops() {
   constexpr std::string_view kPlain = "self dim keepdim";
@@ -198,19 +133,14 @@ Family reduction_ops() {
        }},
       {"argmax", kPlain, [](Call c) { return place_of_extreme(c, "reduce_argmax"); }},
       {"argmin", kPlain, [](Call c) { return place_of_extreme(c, "reduce_argmin"); }},
-      {"argsort", "self dim descending | self stable dim descending",
-       [](Call c) { return sorted(c)[1]; }},
       {"count_nonzero", "self dim",
        [](Call c) { return reduced(c, "reduce_sum", c.operand("self", DType::Bool), 0); }},
-      {"cumprod", "self dim dtype", running_product},
-      {"cumsum", "self dim dtype", running_sum},
-      {"kthvalue", "self k dim keepdim", kth_value},
       {"linalg_norm", "self ord dim keepdim dtype", general_norm},
       {"linalg_vector_norm", "self ord dim keepdim dtype",
        [](Call c) { return norm(c, c.real("ord", 2)); }},
       {"logsumexp special_logsumexp", kPlain, log_sum_exp},
       {"mean", kTyped, [](Call c) { return reduced(c, "reduce_mean", c.x()); }},
-      {"median", "self | self dim keepdim", median},
+      {"nanmean", kTyped, mean_without_nan},
       {"nansum", kTyped,
        [](Call c) {
          return reduced(c, "reduce_sum", where(is_nan(as_numbers(c.x())), 0.0, as_numbers(c.x())),
@@ -218,13 +148,7 @@ Family reduction_ops() {
        }},
       {"norm", "self p dim keepdim", [](Call c) { return norm(c, c.real("p", 2)); }},
       {"prod", kTyped, [](Call c) { return reduced(c, "reduce_prod", c.x(), 1); }},
-      {"sort", "self dim descending | self stable dim descending", sorted},
       {"sum", kTyped, [](Call c) { return reduced(c, "reduce_sum", c.x(), 0); }},
-      {"topk", "self k dim largest sorted",
-       [](Call c) {
-         return top(c, as_numbers(c.self()), c.arg("k").dim(), c.axis("dim", -1),
-                    !c.flag("largest", true));
-       }},
       {"trace", "self",
        [](Call c) {
          return reduce("reduce_sum", diagonal(as_numbers(c.x()), 0, 0, 1), {0}, false);

@@ -1,43 +1,42 @@
-// Padding, interpolation and sampling.
+// Interpolation, in PyTorch's fp32 arithmetic. Where the sizes are fixed, that all folds away.
 #include <algorithm>
 #include <array>
 #include <cmath>
 
+#include <ranges>
 #include "lower/aten/families.h"
 
 namespace aneroid::lower {
 namespace {
 
-Var padded(Call c, std::string_view parameter, std::string_view mode) {
-  const Ints amounts = c.integers(parameter);
-  Var x = c.x();
-  require(amounts.size() % 2 == 0 && std::ssize(amounts) <= 2 * int64_t{x.rank()},
-          "`{}` has {} values", parameter, amounts.size());
-  for (size_t i = 0; i < amounts.size(); i += 2) {
-    const int axis = x.rank() - 1 - static_cast<int>(i / 2);
-    x = mode == "constant" ? pad(x, axis, amounts[i], amounts[i + 1], c.real("value", 0))
-                           : pad_with_copies(x, axis, amounts[i], amounts[i + 1], mode);
-  }
-  return x;
-}
-
 enum class Filter : uint8_t { Nearest, NearestExact, Linear, Cubic };
 
-/// The resizing of one axis, in PyTorch's fp32 arithmetic.
+/// The resizing of one axis.
 struct Stretch {
-  int64_t from;
-  int64_t to;
-  /// Input positions per output position.
-  float step;
+  Dim from;
+  Dim to;
+  /// As the call gives it, or 0.
+  double factor;
   bool aligns_corners;
 
-  float source(int64_t index) const {
-    const auto position = static_cast<float>(index);
-    return aligns_corners ? step * position : step * (position + 0.5F) - 0.5F;
+  /// Input positions per output position.
+  Var step(Var x) const {
+    if (aligns_corners) {
+      return real(x, (from - 1) * least_of(to - 1, 1)) / real(x, most_of(to - 1, 1));
+    }
+    return factor > 0 ? x.builder().number(DType::F32, 1 / factor) : real(x, from) / real(x, to);
   }
-  int64_t clamped(int64_t index) const { return std::clamp<int64_t>(index, 0, from - 1); }
-  bool is_whole() const {
-    return to % from == 0 && step == static_cast<float>(from) / static_cast<float>(to);
+  Var clamped(Var places) const {
+    return minimum(maximum(cast(places, DType::I64), 0), whole(places, from - 1));
+  }
+  /// By how many times it grows, if that is whole and fixed; else 0.
+  int64_t whole_factor() const {
+    if (!from.is_known() || !to.is_known()) {
+      return factor == std::floor(factor) ? static_cast<int64_t>(factor) : 0;
+    }
+    const int64_t times = to.known() / from.known();
+    const bool is_stated = aligns_corners || factor == 0 || factor == static_cast<double>(times);
+    return to.known() % from.known() == 0 && is_stated ? times : 0;
   }
 };
 
@@ -52,90 +51,148 @@ double factor_of(Call c, int axis, int count) {
   return c.real(count == 1 ? "scales" : kNames.at(3 - count + axis), 0);
 }
 
-Stretch stretch_of(Call c, int axis, int count) {
-  const int64_t from = size(c.x(), axis + 2).known();
-  const double factor = factor_of(c, axis, count);
-  const double to = c.has("output_size")
-                        ? static_cast<double>(c.per_axis("output_size", count, 1, {})[axis])
-                        : std::floor(static_cast<double>(from) * factor);
-  require(from > 0 && to >= 1 && to * static_cast<double>(from) < 1 << 26, "cannot resize {} to {}",
-          from, to);
-  Stretch stretch{from, static_cast<int64_t>(to), 0, c.flag("align_corners")};
-  if (stretch.aligns_corners) {
-    stretch.step = to > 1 ? static_cast<float>(from - 1) / static_cast<float>(to - 1) : 0;
-  } else {
-    stretch.step = factor > 0 ? static_cast<float>(1 / factor)
-                              : static_cast<float>(from) / static_cast<float>(to);
+/// PyTorch rounds the product down in double precision, which a device lacks. So a size that varies
+/// is multiplied by a fraction, which must give the same for every size that it can have.
+Dim scaled_size(Var x, int axis, double factor) {
+  const auto scaled = [&](int64_t length) {
+    return static_cast<int64_t>(static_cast<double>(length) * factor);
+  };
+  require(factor > 0 && factor < 1 << 16, "cannot resize by {}", factor);
+  if (size(x, axis).is_known()) {
+    return scaled(size(x, axis).known());
   }
-  return stretch;
+  constexpr int64_t kLongest = 1 << 16;
+  const int64_t longest =
+      largest_size(x, axis) == kUnknown ? kLongest : std::min(largest_size(x, axis), kLongest);
+  for (int64_t below = 1; below <= 1024; ++below) {
+    const int64_t above = std::llround(factor * static_cast<double>(below));
+    if (std::ranges::all_of(std::views::iota(int64_t{1}, longest + 1), [&](int64_t length) {
+          return length * above / below == scaled(length);
+        })) {
+      return size(x, axis) * above / below;
+    }
+  }
+  fail("a size that varies cannot be scaled by {} exactly; give `size` instead", factor);
 }
 
-/// Keys' cubic kernel with PyTorch's a = -0.75.
-template <typename T>
-T cubic_near(T distance) {
-  return (distance * 1.25 - 2.25) * distance * distance + 1;
-}
-template <typename T>
-T cubic_far(T distance) {
-  return ((distance * -0.75 + 3.75) * distance - 6) * distance + 3;
-}
-template <typename T>
-std::array<T, 4> cubic_weights(T past) {
-  return {cubic_far(past + 1), cubic_near(past), cubic_near(1 - past), cubic_far(2 - past)};
+Stretch stretch_of(Call c, int axis, int count) {
+  const double factor = factor_of(c, axis, count);
+  const Dims asked = c.has("output_size") ? c.dim_list("output_size") : Dims();
+  require(asked.size() <= 1 || std::ssize(asked) == count, "`output_size` must have {} values",
+          count);
+  const Dim from = size(c.self(), axis + 2);
+  const Dim to =
+      asked.empty() ? scaled_size(c.self(), axis + 2, factor) : asked[axis % asked.size()];
+  require(!from.is(0) && (!to.is_known() || (to.known() > 0 && to.known() < 1 << 26)),
+          "cannot resize {} to {}", from.or_unknown(), to.or_unknown());
+  return {from, to, factor, c.flag("align_corners")};
 }
 
 Var nearest(Var x, int axis, const Stretch& stretch, bool is_exact) {
-  Ints sources;
-  for (int64_t i = 0; i < stretch.to; ++i) {
-    const bool doubles = !is_exact && stretch.to == 2 * stretch.from;
-    sources.push_back(doubles
-                          ? i / 2
-                          : stretch.clamped(static_cast<int64_t>(
-                                (static_cast<float>(i) + (is_exact ? 0.5F : 0)) * stretch.step)));
+  const Var places = ramp(x.builder(), stretch.to);
+  Var step = stretch.step(x);
+  // PyTorch takes these two ratios as they are, whatever factor led to them.
+  for (int64_t times = 1; times <= 2 && !is_exact && stretch.factor > 0; ++times) {
+    step = where(equal(whole(x, stretch.to), whole(x, stretch.from * times)),
+                 1 / static_cast<double>(times), step);
   }
-  return !is_exact && stretch.to == stretch.from ? x : gather(x, axis, sources);
+  const Var sources = stretch.clamped(floor((places + (is_exact ? 0.5 : 0)) * step));
+  return sources.constant() ? gather(x, axis, sources.constant()->to_ints())
+                            : gather(x, axis, sources);
+}
+
+/// An input position for each output, and its weight there.
+struct Neighbour {
+  Var places;
+  Var weights;
+};
+
+std::vector<Neighbour> neighbours_of(Var x, const Stretch& stretch, bool is_cubic) {
+  const Var places = ramp(x.builder(), stretch.to);
+  const Var is_same = equal(whole(x, stretch.to), whole(x, stretch.from));
+  const Var step = is_cubic ? stretch.step(x) : where(is_same, 1.0, stretch.step(x));
+  const Var exact = stretch.aligns_corners ? places * step : (places + 0.5) * step - 0.5;
+  const Var source = is_cubic ? exact : maximum(exact, 0);
+  const Var past = source - floor(source);
+  std::vector<Neighbour> neighbours;
+  for (const Var weights : is_cubic ? cubic_weights(past) : Vars{1 - past, past}) {
+    const auto offset = static_cast<double>(std::ssize(neighbours) - (is_cubic ? 1 : 0));
+    neighbours.push_back({stretch.clamped(floor(source) + offset), weights});
+  }
+  return neighbours;
 }
 
 Var interpolated(Var x, int axis, const Stretch& stretch, bool is_cubic) {
   if (stretch.to == stretch.from && !is_cubic) {
     return x;
   }
-  std::vector<double> weights(stretch.to * stretch.from);
-  for (int64_t i = 0; i < stretch.to; ++i) {
-    const double source = is_cubic ? stretch.source(i) : std::max(stretch.source(i), 0.0F);
-    const double past = source - std::floor(source);
-    const std::array<double, 4> taps =
-        is_cubic ? cubic_weights(past) : std::array{0.0, 1 - past, past, 0.0};
-    for (int tap = 0; tap < 4; ++tap) {
-      weights[i * stretch.from +
-              stretch.clamped(static_cast<int64_t>(std::floor(source)) - 1 + tap)] += taps.at(tap);
+  const std::vector<Neighbour> neighbours = neighbours_of(x, stretch, is_cubic);
+  constexpr int64_t kLargestMatrix = 1 << 24;
+  const Dim cells = stretch.to * stretch.from;
+  if (!cells.is_known() || cells.known() > kLargestMatrix) {
+    Var sum = like(x, 0);
+    for (const auto& [places, weights] : neighbours) {
+      sum = sum + gather(x, axis, places) * along(weights, axis, x.rank());
+    }
+    return sum;
+  }
+  // A product stays on the Neural Engine, unlike a gather.
+  std::vector<double> matrix(cells.known());
+  for (const Neighbour& neighbour : neighbours) {
+    const Ints places = neighbour.places.constant().value().to_ints();
+    const std::vector<double> weights = neighbour.weights.constant().value().to_reals();
+    for (size_t i = 0; i < places.size(); ++i) {
+      matrix[i * stretch.from.known() + places[i]] += weights[i];
     }
   }
-  const Var matrix =
-      x.builder().constant(Tensor::from_reals(x.dtype(), {stretch.to, stretch.from}, weights));
-  return swap_axes(linear(swap_axes(x, axis, -1), matrix, std::nullopt), axis, -1);
+  return mixed_along(x, axis,
+                     x.builder().constant(Tensor::from_reals(
+                         x.dtype(), shape_of({stretch.to, stretch.from}), matrix)));
+}
+
+/// Keys' cubic kernel, within 1 of its centre and from there to 2.
+Var cubic_near(Var distance, double a) {
+  return (distance * (a + 2) - (a + 3)) * distance * distance + 1;
+}
+
+Var cubic_far(Var distance, double a) {
+  return (((distance - 5) * distance + 8) * distance - 4) * a;
+}
+
+/// The filter widens as the image shrinks, so that every pixel counts.
+Var antialiased(Var x, int axis, const Stretch& stretch, bool is_cubic) {
+  if (stretch.to == stretch.from) {
+    return x;
+  }
+  const Var step = where(equal(whole(x, stretch.to), whole(x, stretch.from)), 1.0, stretch.step(x));
+  const Var centres = unsqueeze((ramp(x.builder(), stretch.to) + 0.5) * step, 1);
+  const Var distance = abs(ramp(x.builder(), stretch.from) + 0.5 - centres) / maximum(step, 1);
+  const Var weights = is_cubic ? where(less(distance, 1), cubic_near(minimum(distance, 1), -0.5),
+                                       cubic_far(minimum(distance, 2), -0.5))
+                               : maximum(1 - distance, 0);
+  return mixed_along(x, axis, weights / reduce("reduce_sum", weights, {1}));
 }
 
 /// MIL's own op, where it is known to agree with PyTorch: an image grows by whole factors.
-std::optional<Var> whole_upsampling(Var x, const std::vector<Stretch>& stretches, Filter filter) {
-  const auto suits = [](const Stretch& s) {
-    return s.aligns_corners ? s.to % s.from == 0 : s.is_whole();
-  };
-  if (stretches.size() != 2 || filter == Filter::Cubic || !is_float(x.dtype()) ||
-      !std::ranges::all_of(stretches, suits)) {
+std::optional<Var> whole_upsampling(Var x, std::vector<Stretch> stretches, Filter filter) {
+  if (stretches.size() > 2 || filter == Filter::Cubic || !is_float(x.dtype()) ||
+      std::ranges::count(stretches, 0, &Stretch::whole_factor) > 0) {
     return std::nullopt;
   }
-  std::vector<Given> arguments = {{"x", x},
-                                  {"scale_factor_height", stretches[0].to / stretches[0].from},
-                                  {"scale_factor_width", stretches[1].to / stretches[1].from}};
+  const bool is_line = stretches.size() == 1;
+  std::vector<Given> arguments = {
+      {"x", is_line ? unsqueeze(x, 2) : x},
+      {"scale_factor_height", is_line ? 1 : stretches[0].whole_factor()},
+      {"scale_factor_width", stretches.back().whole_factor()}};
   if (filter == Filter::Linear) {
     arguments.emplace_back("align_corners", stretches[0].aligns_corners);
   }
-  return x.builder().op(
+  const Var y = x.builder().op(
       filter == Filter::Linear ? "upsample_bilinear" : "upsample_nearest_neighbor", arguments);
+  return is_line ? squeeze(y, 2) : y;
 }
 
-Var upsample(Call c, Filter filter) {
+Var upsample(Call c, Filter filter, bool antialiases) {
   Var x = c.x();
   const int count = x.rank() - 2;
   require(count >= 1 && count <= 3, "the input has rank {}", x.rank());
@@ -144,130 +201,32 @@ Var upsample(Call c, Filter filter) {
   for (int axis = 0; axis < count; ++axis) {
     stretches.push_back(stretch_of(c, axis, count));
   }
-  if (const std::optional<Var> whole = whole_upsampling(x, stretches, filter)) {
-    return *whole;
+  if (const auto grown = antialiases ? std::nullopt : whole_upsampling(x, stretches, filter)) {
+    return *grown;
   }
   const bool picks = filter == Filter::Nearest || filter == Filter::NearestExact;
-  require(picks || is_float(x.dtype()), "interpolating integers is not supported");
+  require(picks || is_float(x.dtype()),
+          "interpolating integers is not supported; cast them to floats");
+  const auto blended = antialiases ? antialiased : interpolated;
   for (int axis = 0; axis < count; ++axis) {
     x = picks ? nearest(x, axis + 2, stretches[axis], filter == Filter::NearestExact)
-              : interpolated(x, axis + 2, stretches[axis], filter == Filter::Cubic);
+              : blended(x, axis + 2, stretches[axis], filter == Filter::Cubic);
   }
   return x;
 }
 
-/// Samples an image or a volume at the places that a grid names.
-class GridSampler {
- public:
-  explicit GridSampler(Call c)
-      : x_(c.x()),
-        grid_(c.value("grid")),
-        mode_(c.integer("interpolation_mode")),
-        padding_(c.integer("padding_mode")),
-        aligns_(c.flag("align_corners")) {}
-
-  Var sample() const {
-    const int count = x_.rank() - 2;
-    require(count >= 2 && count <= 3 && size(grid_, -1).is(count),
-            "the grid does not suit the input");
-    const Dims places = part(sizes(grid_), 1, count + 1);
-    const Var points = reshape(grid_, {size(grid_, 0), 1, product(places), count});
-    std::vector<Tap> taps = {{like(x_, 0), like(x_, 1)}};
-    for (int axis = 0; axis < count; ++axis) {
-      taps = extended(taps, select(points, 3, count - 1 - axis), size(x_, axis + 2).known());
-    }
-    const Dims result = {size(x_, 0), size(x_, 1), product(places)};
-    Var sum = like(x_, 0);
-    for (const Tap& tap : taps) {
-      sum = sum + gather_along(flatten(x_, 2), 2, expand(cast(tap.position, DType::I64), result)) *
-                      tap.weight;
-    }
-    return reshape(sum, joined(part(result, 0, 2), places));
-  }
-
- private:
-  enum Mode : uint8_t { kLinear, kNearest, kCubic };
-  enum Padding : uint8_t { kZeros, kBorder, kReflection };
-
-  struct Tap {
-    Var position;
-    Var weight;
-  };
-
-  Var brought_inside(Var position, double length) const {
-    if (padding_ == kReflection) {
-      const double low = aligns_ ? 0 : -0.5;
-      const double span = aligns_ ? length - 1 : length;
-      position =
-          span == 0 ? position * 0 : (low + span) - abs(mod(position - low, 2 * span) - span);
-    }
-    return padding_ == kZeros ? position : clamp(position, 0, length - 1);
-  }
-
-  std::vector<Tap> taps_along(Var coordinate, double length) const {
-    const Var exact =
-        aligns_ ? (coordinate + 1) * ((length - 1) / 2) : ((coordinate + 1) * length - 1) * 0.5;
-    const Var position = mode_ == kCubic ? exact : brought_inside(exact, length);
-    const Var below = floor(position);
-    const Var past = position - below;
-    if (mode_ != kCubic) {
-      return mode_ == kNearest ? std::vector<Tap>{{unary("round", position), like(past, 1)}}
-                               : std::vector<Tap>{{below, 1 - past}, {below + 1, past}};
-    }
-    std::vector<Tap> taps;
-    for (const Var weight : cubic_weights(past)) {
-      taps.push_back(
-          {brought_inside(below + (static_cast<double>(taps.size()) - 1), length), weight});
-    }
-    return taps;
-  }
-
-  /// Each of `taps` with each tap of one more axis.
-  std::vector<Tap> extended(const std::vector<Tap>& taps, Var coordinate, int64_t length) const {
-    const auto extent = static_cast<double>(length);
-    std::vector<Tap> result;
-    for (const Tap& next : taps_along(coordinate, extent)) {
-      const Var is_inside = at_least(next.position, 0) & less(next.position, extent);
-      const Var index = cast(where(is_inside, next.position, 0.0), DType::I64);
-      for (const Tap& tap : taps) {
-        result.push_back({cast(tap.position, DType::I64) * extent + index,
-                          tap.weight * where(is_inside, next.weight, 0.0)});
-      }
-    }
-    return result;
-  }
-
-  Var x_;
-  Var grid_;
-  int64_t mode_;
-  int64_t padding_;
-  bool aligns_;
-};
-
-Lowered affine_grid(Call c) {
-  const Ints shape = c.integers("size");
-  require(shape.size() == 4 || shape.size() == 5, "`size` must have 4 or 5 values");
-  const Dims places = part(dims(shape), 2);
-  const int count = static_cast<int>(places.size());
-  Vars coordinates = {full(c.builder(), places, DType::F32, 1)};
-  for (int axis = 0; axis < count; ++axis) {
-    const auto length = static_cast<double>(shape[axis + 2]);
-    const Var centred = cast(arange(c.builder(), places[axis]), DType::F32) * 2 - (length - 1);
-    coordinates.insert(
-        coordinates.begin(),
-        expand(along(centred / (c.flag("align_corners") ? std::max(length - 1, 1.0) : length), axis,
-                     count),
-               places));
-  }
-  const Var grid = matmul(reshape(stack(coordinates, -1), {1, -1, count + 1}), c.x(), true);
-  return reshape(grid, joined(joined({size(c.x(), 0)}, places), {count}));
-}
-
-AtenOp upsampling(std::string_view names, std::string_view parameters, Filter filter) {
-  return {names, parameters, [filter](Call c) { return upsample(c, filter); }};
+AtenOp upsampling(std::string_view names, std::string_view parameters, Filter filter,
+                  bool antialiases = false) {
+  return {names, parameters, [=](Call c) { return upsample(c, filter, antialiases); }};
 }
 
 }  // namespace
+
+Vars cubic_weights(Var past) {
+  constexpr double kPyTorchs = -0.75;
+  return {cubic_far(past + 1, kPyTorchs), cubic_near(past, kPyTorchs),
+          cubic_near(1 - past, kPyTorchs), cubic_far(2 - past, kPyTorchs)};
+}
 
 Family resizing_ops() {
   constexpr std::string_view kPicking =
@@ -276,18 +235,6 @@ Family resizing_ops() {
       "input output_size align_corners scale_factors | self output_size align_corners scales_h "
       "scales_w | scales scales_d";
   return {
-      {"affine_grid_generator", "theta size align_corners", affine_grid},
-      {"constant_pad_nd", "self pad value", [](Call c) { return padded(c, "pad", "constant"); },
-       Aliasing::Moves},
-      {"grid_sampler grid_sampler_2d grid_sampler_3d",
-       "input grid interpolation_mode padding_mode align_corners",
-       [](Call c) { return GridSampler(c).sample(); }},
-      {"pad", "self pad mode value",
-       [](Call c) { return padded(c, "pad", c.text("mode", "constant")); }, Aliasing::Moves},
-      {"reflection_pad1d reflection_pad2d reflection_pad3d", "self padding",
-       [](Call c) { return padded(c, "padding", "reflect"); }, Aliasing::Moves},
-      {"replication_pad1d replication_pad2d replication_pad3d", "self padding",
-       [](Call c) { return padded(c, "padding", "replicate"); }, Aliasing::Moves},
       upsampling("upsample_nearest1d upsample_nearest2d upsample_nearest3d", kPicking,
                  Filter::Nearest),
       upsampling("_upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d",
@@ -295,6 +242,8 @@ Family resizing_ops() {
       upsampling("upsample_linear1d upsample_bilinear2d upsample_trilinear3d", kBlending,
                  Filter::Linear),
       upsampling("upsample_bicubic2d", kBlending, Filter::Cubic),
+      upsampling("_upsample_bilinear2d_aa", kBlending, Filter::Linear, true),
+      upsampling("_upsample_bicubic2d_aa", kBlending, Filter::Cubic, true),
   };
 }
 

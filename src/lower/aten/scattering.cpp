@@ -114,9 +114,7 @@ Lowered masked_scatter(Call c) {
   if (element_count(c.value("source").shape()) == 0) {
     return reshape(x, common);
   }
-  const Var taken = c.builder().op(
-      "cumsum",
-      {{"x", cast(mask, DType::I64)}, {"axis", 0}, {"exclusive", false}, {"reverse", false}});
+  const Var taken = running_sum(mask, 0);
   return reshape(where(mask, gather(flatten(c.value("source")), 0, maximum(taken - 1, 0)), x),
                  common);
 }

@@ -177,7 +177,7 @@ Var diagonal_of(Call c, Var x) {
 Var unfold(Call c) {
   const Var x = with_rank(base(c), 1);
   const int axis = c.axis("dimension");
-  const int64_t length = c.per_axis("size", 1, 0, {})[0];
+  const Dim length = c.arg("size").dim();
   const int64_t step = c.per_axis("step", 1, 1, {})[0];
   const Var starts =
       arange(c.builder(), (size(x, axis) - length) / step + 1) * static_cast<double>(step);
@@ -209,14 +209,17 @@ Var diagonal(Var x, int64_t offset, int64_t first, int64_t second) {
   std::erase_if(order, [&](int64_t axis) { return axis == rows || axis == columns; });
   order.insert(order.end(), {rows, columns});
   const Var matrix = slice(transpose(x, order), offset < 0 ? -2 : -1, std::abs(offset), INT64_MAX);
-  const int64_t width = size(matrix, -1).known();
-  const int64_t length = std::min(size(matrix, -2).known(), width);
-  return slice(flatten(matrix, -2, -1), -1, 0, length * width, width + 1);
+  const Dim width = size(matrix, -1);
+  const Dim length = least_of(size(matrix, -2), width);
+  const Var flat = flatten(matrix, -2, -1);
+  return width.is_known() ? slice(flat, -1, 0, length * width, width.known() + 1)
+                          : gather(flat, -1, arange(x.builder(), length) * whole(x, width + 1));
 }
 
 Family view_ops() {
   return {
-      reshaping("alias detach lift_fresh positive resolve_conj resolve_neg conj", "self", base),
+      reshaping("alias detach lift_fresh positive resolve_conj resolve_neg conj conj_physical real",
+                "self", base),
       reshaping("view _unsafe_view view_as executorch_prim::et_view", "self size | other", view),
       reshaping("reshape reshape_as", "self shape | other", view, Aliasing::ViewsIfAble),
       reshaping(
@@ -256,11 +259,20 @@ Family view_ops() {
       {"select", "self dim index",
        [](Call c) { return select(base(c), c.axis("dim"), c.arg("index").dim()); }, Aliasing::Views,
        select_back},
+      {"linalg_diagonal", "A offset dim1 dim2",
+       [](Call c) {
+         return diagonal(base(c), c.integer("offset", 0), c.integer("dim1", -2),
+                         c.integer("dim2", -1));
+       },
+       Aliasing::Views},
       {"diagonal", "self offset dim1 dim2", [](Call c) { return diagonal_of(c, base(c)); },
        Aliasing::Views},
       {"unfold", "self dimension size step", unfold, Aliasing::Views},
       {"as_strided", "self size stride storage_offset",
        [](Call c) { return gather(flatten(base(c)), 0, strided_positions(c)); }, Aliasing::Views},
+      {"as_strided_scatter", "self src size stride storage_offset",
+       [](Call c) { return scatter_flat(c.x(), strided_positions(c), c.value("src")); },
+       Aliasing::Moves},
       {"slice_scatter", "self src dim start end step",
        [](Call c) { return slice_back(c, 0, c.value("src")); }, Aliasing::Moves},
       {"select_scatter", "self src dim index",
