@@ -16,7 +16,11 @@ from command_timing import ROOT
 from reported_decoder import published_config
 
 FOLDER = ROOT / "build-benchmarks/export"
-CASES = {"llama": ["--weights", "int4+tables"], "llama-fp16": [], "lfm2": []}
+TEXT = FOLDER / "text.txt"
+# Random weights have nothing that 4 bits could keep, so that case only has to be written, and is
+# calibrated on little.
+FOUR_BITS = ["--weights", "int4+tables", "--tolerance", "2", "--inputs", str(TEXT)]
+CASES = {"llama": FOUR_BITS, "llama-fp16": [], "lfm2": []}
 MOST_GB = 12
 #: What full_size.py forecasts for the stock export of the Llama, once it is repaired.
 REPAIRED_MS = 23
@@ -54,6 +58,7 @@ def export(folder: Path, options: list[str]) -> tuple[dict[str, Any], float]:
 def measure(case: str) -> bool:
     """Print a row, and return whether the targets hold."""
     folder, start = checkpoint(case.partition("-")[0]), time.perf_counter()
+    TEXT.write_text((ROOT / "docs/language-models.md").read_text()[:2500])
     report, gb = export(folder, CASES[case])
     after, minutes = report["after"], (time.perf_counter() - start) / 60
     warnings = [own["rule"] for own in after["findings"] if own["severity"] != "note"]

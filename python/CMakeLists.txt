@@ -4,7 +4,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cpp)
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${bindings})
+# With its symbols, so that a profile or a crash names functions.
+nanobind_add_module(_core NOSTRIP NB_SUPPRESS_WARNINGS ${bindings})
 set_target_properties(_core PROPERTIES UNITY_BUILD ON)
 target_include_directories(_core PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(_core PRIVATE ANEROID_VERSION="${PROJECT_VERSION}")

@@ -21,6 +21,11 @@ def _lacking_ops(program: ExportedProgram) -> set[Any]:
     return {node.target for graph in graphs for node in graph.nodes if _is_lacking(node.target)}
 
 
+def _has_tokens(program: ExportedProgram) -> bool:
+    """Whether it has inputs that only put its side effects in order, and that no app could pass."""
+    return bool(program.graph_signature.input_tokens)
+
+
 def decomposed(program: ExportedProgram) -> ExportedProgram:
     """Return a program without those ops if PyTorch can make one, and else the one given.
 
@@ -33,7 +38,6 @@ def decomposed(program: ExportedProgram) -> ExportedProgram:
     # If this fails, compiling names the ops as the user wrote them.
     with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
         result = program.run_decompositions(table)
-        lacking = _lacking_ops(result)
-        if lacking < _lacking_ops(program):
+        if _lacking_ops(result) < _lacking_ops(program) and not _has_tokens(result):
             return result
     return program

@@ -163,21 +163,21 @@ class GraphWriter:
             return {"as_graph": {"graph": GraphWriter().whole(inner)}}
         return self._input(value) if value.op == "placeholder" else {"as_name": _name_of(value)}
 
+    def _results(self, name: str, value: Any) -> list[Json]:
+        if not isinstance(value, list | tuple):
+            return [self._declare(name, value)]
+        return [one for i, item in enumerate(value) for one in self._results(f"{name}.{i}", item)]
+
     def _node(self, node: Node) -> Json:
         target, names = _target(node.target)
         given = [*zip(names or [""] * len(node.args), node.args, strict=False)]
-        value = node.meta.get("val")
-        if isinstance(value, list | tuple):
-            outputs = [self._declare(_item_name(node, i), item) for i, item in enumerate(value)]
-        else:
-            outputs = [self._declare(node.name, value)]
         return {
             "target": target,
             "inputs": [
                 {"name": name, "arg": self._argument(argument)}
                 for name, argument in [*given, *node.kwargs.items()]
             ],
-            "outputs": outputs,
+            "outputs": self._results(node.name, node.meta.get("val")),
             "metadata": {
                 "stack_trace": node.meta.get("stack_trace"),
                 "nn_module_stack": _module_stack(node),
@@ -190,12 +190,8 @@ def _module_stack(node: Node) -> str:
     return ";".join(f"{key},{path}," for key, (path, _) in stack.items())
 
 
-def _item_name(node: Node, index: int) -> str:
-    return f"{node.name}.{index}"
-
-
 def _name_of(node: Node) -> str:
     if node.target is operator.getitem:
         whole, index = node.args
-        return _item_name(cast(Node, whole), cast(int, index))
+        return f"{_name_of(cast(Node, whole))}.{index}"
     return node.name

@@ -8,6 +8,7 @@ A sample is right, refused with an error, or wrong. Exits 1 if any is wrong.
 import argparse
 import collections
 import logging
+import re
 import sys
 import tempfile
 import warnings
@@ -25,9 +26,11 @@ import aneroid
 
 DTYPES = (torch.float32, torch.int64, torch.bool)
 # Their results are random or uninitialised, so no two runs need agree.
-UNREPEATABLE = ("empty", "rand", "dropout", "rrelu", "normal", "uniform", "bernoulli")
+UNREPEATABLE = (
+    "empty|rand|dropout|rrelu|normal|uniform|bernoulli|cauchy|exponential|geometric|multinomial"
+)
 # PyTorch leaves open which of equal elements these pick, or which write to one place wins.
-TIE_BREAKERS = {"topk", "sort", "argsort", "kthvalue", "median"}
+TIE_BREAKERS = {"topk", "sort", "argsort", "kthvalue", "median", "nanmedian", "mode"}
 # OpInfo reads the source of every frame on the stack, of which a thread of its own has few.
 SAMPLER = ThreadPoolExecutor(1)
 
@@ -111,7 +114,7 @@ def samples_of(op, most):
 
 def ops(names=()):
     """The OpInfos called `names`, or all whose results can be compared."""
-    repeatable = (op for op in op_db if not any(word in op.name for word in UNREPEATABLE))
+    repeatable = (op for op in op_db if not re.search(UNREPEATABLE, op.name))
     return [op for op in repeatable if not names or full_name(op) in names or op.name in names]
 
 

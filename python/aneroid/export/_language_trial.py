@@ -20,7 +20,8 @@ from aneroid.export._texts import Conversation
 DAY = date(2026, 1, 1)
 _WINDOW = 256
 _MOST_WINDOWS = 32
-_LONG_CALLS, _SHORT_CALLS = 84, 12
+#: The verdict makes each call several times, so a larger model gets fewer.
+_FEWEST_CALLS, _MOST_CALLS, _PARAMETERS_OF_ALL_CALLS = 24, 96, 3e10
 
 
 def _joined(tokenizer: Any, conversations: list[Conversation]) -> list[int]:
@@ -78,6 +79,8 @@ class Calls:
 def calls(model: Any, tokenizer: Any, conversations: list[Conversation], layout: Layout) -> Calls:
     """Return long texts in whole calls and lone tokens, and then a short one in padded calls."""
     result = Calls()
+    affordable = int(_PARAMETERS_OF_ALL_CALLS / model.num_parameters())
+    total = min(max(affordable, _FEWEST_CALLS), _MOST_CALLS)
 
     def add(texts: list[Conversation], first: int, count: int) -> None:
         tokens = _joined(tokenizer, texts)[: layout.context + 1]
@@ -85,7 +88,7 @@ def calls(model: Any, tokenizer: Any, conversations: list[Conversation], layout:
         result.add_text(model, tokens, itertools.islice(sizes, count))
 
     for start in spread(range(len(conversations)), 4):
-        if missing := _LONG_CALLS - len(result.inputs):
+        if missing := total - total // 8 - len(result.inputs):
             add(conversations[start:], layout.width, missing)
-    add(conversations[::-1], layout.width // 3 + 1, _SHORT_CALLS)
+    add(conversations[::-1], layout.width // 3 + 1, total // 8)
     return result

@@ -41,8 +41,8 @@ Lowered index_put(Call c) {
 }
 
 /// Writes whole entries along an axis.
-Var written_rows(Call c, Var updates, std::string_view mode) {
-  const Var x = with_rank(c.x(), 1);
+Var written_rows(Call c, Var target, Var updates, std::string_view mode) {
+  const Var x = with_rank(target, 1);
   const int axis = c.axis("dim");
   const Var rows = from_front(flatten(c.operand("index", DType::I64)), size(x, axis));
   Dims wanted = sizes(x);
@@ -88,23 +88,28 @@ Lowered scatter_elements(Call c) {
                           mode_for(c.text("reduce", "")));
 }
 
-Lowered scatter_reduce(Call c) {
+/// `write` puts its second argument into its first by a mode, at the places that the call names.
+Var reduced_into(Call c, Var source, Var (*write)(Call, Var, Var, std::string_view)) {
   const std::string_view mode = mode_for(c.text("reduce"));
   const bool keeps_self = c.flag("include_self", true);
   Var x = c.x();
   if (!keeps_self) {
     // Any one of the updates is neutral for the largest and the smallest.
     const bool is_extreme = mode == "max" || mode == "min";
-    x = written_elements(c, x, is_extreme ? c.value("src") : c.number(mode == "mul" ? 1 : 0),
-                         "update");
+    x = write(c, x, is_extreme ? source : c.number(mode == "mul" ? 1 : 0), "update");
   }
-  const Var combined = written_elements(c, x, c.value("src"), mode);
+  const Var combined = write(c, x, source, mode);
   if (c.text("reduce") != "mean") {
     return combined;
   }
   const Var start = full(c.builder(), sizes(x), c.dtype(), keeps_self ? 1 : 0);
-  const Var count = maximum(written_elements(c, start, c.number(1), "add"), 1);
+  const Var count = maximum(write(c, start, c.number(1), "add"), 1);
   return is_float(c.dtype()) ? combined / count : floor_div(combined, count);
+}
+
+Lowered put_flat(Call c) {
+  const Var places = from_front(c.operand("index", DType::I64), product(sizes(c.x())));
+  return scatter_flat(c.x(), places, c.value("source"), c.flag("accumulate") ? "add" : "update");
 }
 
 Lowered masked_scatter(Call c) {
@@ -131,18 +136,23 @@ Family scattering_ops() {
       {"index_add", "self dim index source alpha",
        [](Call c) {
          return written_rows(
-             c, c.has("alpha") ? c.value("source") * c.value("alpha") : c.value("source"), "add");
+             c, c.x(), c.has("alpha") ? c.value("source") * c.value("alpha") : c.value("source"),
+             "add");
        }},
       {"index_copy", "self dim index source",
-       [](Call c) { return written_rows(c, c.value("source"), "update"); }, Aliasing::Moves},
+       [](Call c) { return written_rows(c, c.x(), c.value("source"), "update"); }, Aliasing::Moves},
       {"index_fill", "self dim index value",
-       [](Call c) { return written_rows(c, c.value("value"), "update"); }, Aliasing::Moves},
+       [](Call c) { return written_rows(c, c.x(), c.value("value"), "update"); }, Aliasing::Moves},
       {"index_put _unsafe_index_put", "self indices values accumulate", index_put},
       {"masked_scatter", "self mask source", masked_scatter, Aliasing::Moves},
       {"scatter", "self dim index src | self dim index value reduce", scatter_elements},
       {"scatter_add", "self dim index src",
        [](Call c) { return written_elements(c, c.x(), c.value("src"), "add"); }},
-      {"scatter_reduce", "self dim index src reduce include_self", scatter_reduce},
+      {"scatter_reduce", "self dim index src reduce include_self",
+       [](Call c) { return reduced_into(c, c.value("src"), written_elements); }},
+      {"index_reduce", "self dim index source reduce include_self",
+       [](Call c) { return reduced_into(c, c.value("source"), written_rows); }},
+      {"put", "self index source accumulate", put_flat},
   };
 }
 

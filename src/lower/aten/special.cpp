@@ -1,5 +1,5 @@
-// Special functions, from their series and recurrences (Abramowitz and Stegun, chapters 6, 7 and
-// 9).
+// Special functions, from their series and recurrences (Abramowitz and Stegun, chapters 6, 7, 23
+// and 9).
 #include <algorithm>
 #include <cmath>
 #include <numbers>
@@ -50,6 +50,39 @@ Var digamma(Var x) {
   }
   const Var angle = reduced_angle(x);
   return where(less(x, 0), where(equal(angle, 0), NAN, sum - pi / unary("tan", angle)), sum);
+}
+
+/// Hurwitz's, the sum of (q + k)^-s, by the formula of Euler and Maclaurin.
+Var zeta(Var s, Var q) {
+  constexpr int kTerms = 10;
+  const Var far = q + kTerms;
+  const Var last = binary("pow", far, -s);
+  Var sum = last * (far / (s - 1) + 0.5);
+  Var term = last * s / far;
+  double order = 0;
+  for (const double bernoulli : {1.0 / 12, -1.0 / 720, 1.0 / 30240, -1.0 / 1209600}) {
+    sum = sum + term * bernoulli;
+    term = term * (s + (order + 1)) * (s + (order + 2)) / (far * far);
+    order += 2;
+  }
+  for (int k = kTerms - 1; k >= 0; --k) {
+    sum = sum + binary("pow", q + k, -s);
+  }
+  return sum;
+}
+
+Lowered polygamma(Call c) {
+  const auto order = static_cast<double>(c.per_axis("n", 1, 0, {})[0]);
+  const Var x = c.value("self");
+  if (order == 0) {
+    return digamma(x);
+  }
+  // Below 0, the terms are those from its fraction up, and the mirror images of those in between.
+  const Var s = like(x, order + 1);
+  const double mirrored = std::fmod(order, 2) == 1 ? 1 : -1;
+  const Var fraction = x - floor(x);
+  const Var below = zeta(s, fraction) + (zeta(s, 1 - fraction) - zeta(s, 1 - x)) * mirrored;
+  return where(less(x, 0), below, zeta(s, x)) * (mirrored * std::tgamma(order + 1));
 }
 
 Lowered multivariate_log_gamma(Call c) {
@@ -163,6 +196,7 @@ Family special_ops() {
       {"special_ndtr", "self",
        [](Call c) { return unary("erf", c.x() * (1 / std::numbers::sqrt2)) * 0.5 + 0.5; }},
       in_fp32({"mvlgamma special_multigammaln", "self p", multivariate_log_gamma}),
+      in_fp32({"polygamma special_polygamma", "n self", polygamma}),
       {"kaiser_window", "window_length periodic beta", kaiser_window},
   };
 }
