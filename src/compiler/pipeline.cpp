@@ -102,11 +102,10 @@ Built join(std::vector<NamedProgram> methods, std::span<const Job> jobs, const S
 
   // What `check` would find, and `fix` could cure, is better never written.
   repair(built, settings);
-  // Work on positions and masks interrupts the Neural Engine, though it may be too brief to warn
-  // of.
+  // Work on positions, masks and caches interrupts the Neural Engine, if too briefly to warn of.
   for (const FunctionSite& site : function_sites(built.model)) {
-    passes::hoist_if_faster(edit_function(built.model, site),
-                            target_for(built.model, site, settings.target));
+    passes::keep_on_engine(edit_function(built.model, site),
+                           target_for(built.model, site, settings.target));
   }
   show_pass(settings.options, "repair", built.model);
   if (!settings.boundary.is_package) {

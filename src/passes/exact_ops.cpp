@@ -34,7 +34,9 @@ class ExactSearch {
       follow_counts(op);
       follow_rounding(op);
       follow_spectra(op);
-      if (is_phase(op) || op.needs_fp32) {
+      // Coordinates are positions too, and before any layer the CPU costs no hand-over.
+      const bool samples_inputs = op.type == "resample" && !rounded_.contains(op.outputs[0]);
+      if (is_phase(op) || samples_inputs || op.needs_fp32) {
         sensitive.push_back(&op);
       }
     }

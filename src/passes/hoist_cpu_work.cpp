@@ -68,18 +68,6 @@ int hoist_cpu_work(Function& function, const Target& target) {
   return moved;
 }
 
-void hoist_if_faster(Function& function, const Target& target) {
-  if (!has_work_to_hoist(function, target)) {
-    return;
-  }
-  Function moved = function;
-  hoist_cpu_work(moved, target);
-  number_ops(moved);
-  if (forecast(moved, target).ms < forecast(function, target).ms) {
-    function = std::move(moved);
-  }
-}
-
 bool has_work_to_hoist(const Function& function, const Target& target) {
   return count_out_of_place(function, early_ops(Graph(function), target)) > 0;
 }

@@ -43,8 +43,11 @@ bool has_slice_to_size(const Function& function);
 /// Moves to the start the work that only the CPU can do, where that follows no layer.
 int hoist_cpu_work(Function& function, const Target& target);
 bool has_work_to_hoist(const Function& function, const Target& target);
-/// The same if the forecast gains by it.
-void hoist_if_faster(Function& function, const Target& target);
+/// Writes a layer's results into the rows of a tensor with a mask, in place of `scatter`.
+int select_writes(Function& function);
+
+/// Does whichever of the last two the forecast gains most by. A mask gains only once it is hoisted.
+void keep_on_engine(Function& function, const Target& target);
 
 /// Makes equal weights in the functions of each program one, so that they are written once.
 void share_weights(Model& model);

@@ -1,5 +1,4 @@
-// Special functions, from their series and recurrences (Abramowitz and Stegun, chapters 6, 7, 23
-// and 9).
+// Special functions, from the series and recurrences in Abramowitz and Stegun (1964).
 #include <algorithm>
 #include <cmath>
 #include <numbers>
