@@ -8,6 +8,7 @@
 #include "compiler/stepping.h"
 #include "formats/executorch/payload.h"
 #include "host/editor.h"
+#include "ir/core_ml_facts.h"
 #include "support/error.h"
 
 namespace aneroid::compiler {
@@ -44,6 +45,12 @@ std::vector<Shape> output_bounds(const LoweredProgram& program) {
     std::ranges::replace(bounds.back(), kUnknown, static_cast<int64_t>(most));
   }
   return bounds;
+}
+
+HostValue unplanned_like(const HostTensor& other, const Shape& shape) {
+  HostValue value = unplanned_tensor({other.dtype(), shape});
+  value.tensor.dynamism = other.dynamism;
+  return value;
 }
 
 /// Makes the method that calls one function.
@@ -92,7 +99,8 @@ class MethodAssembly {
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (is_source_ || (shape[axis] == kUnknown && port.input >= 0)) {
         shape[axis] = port.example_shape[axis] == kUnknown ? 1 : port.example_shape[axis];
-      } else if (port.input < 0 && port.output >= 0 && !port.formulas[axis].fixed()) {
+      } else if (port.input < 0 && port.output >= 0 && !port.formulas[axis].fixed() &&
+                 shape.size() <= kMaxCoreMlRank) {
         // PyTorch's bound on a size that depends on data can be too low, as after a broadcast.
         shape[axis] = std::max(shape[axis], bounds_.at(port.output).at(axis));
       } else if (shape[axis] == kUnknown) {
@@ -152,8 +160,29 @@ class MethodAssembly {
       target = editor_.add_tensor({type.dtype, wanted.shape}, wanted.dynamism);
       after_.push_back(editor_.convert(target, index));
     }
-    outputs_[port.output] = folded(target, type);
+    const bool is_folded =
+        editor_.tensor(target).shape.size() > std::max<size_t>(type.shape.size(), 1);
+    outputs_[port.output] =
+        is_folded && !type.is_static() ? unfolded_into(target, port, type) : folded(target, type);
     return index;
+  }
+
+  /// A tensor for the delegate's result, which the host then gives the rank of `target`. Its size
+  /// varies, so unlike a fixed one it cannot just lie in the same memory.
+  int unfolded_into(int target, const Port& port, const Type& type) {
+    const HostTensor whole = editor_.tensor(target);
+    Shape bound = type.shape;
+    const auto open = std::ranges::find(bound, kUnknown);
+    *open = 1;
+    *open = element_count(whole.shape) / std::max<int64_t>(element_count(bound), 1);
+    const int result = whole.place ? editor_.add_tensor({whole.dtype(), bound}, whole.dynamism)
+                                   : editor_.add(unplanned_like(whole, bound));
+    const auto varying =
+        std::ranges::find_if(port.formulas, [](const auto& one) { return !one.fixed(); });
+    after_.insert(
+        after_.begin(),
+        editor_.reshape(result, target, static_cast<int>(varying - port.formulas.begin())));
+    return result;
   }
 
   void keep(const Port& port) {

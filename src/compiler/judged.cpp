@@ -66,7 +66,7 @@ Judged build_and_judge(const std::vector<Job>& all, const Settings& settings, co
       });
     }
   }
-  const auto write_and_judge = [&] {
+  const auto written = [&](bool judges) {
     Judged result{build(jobs, settings)};
     const std::optional<Host> host =
         settings.boundary.is_package ? make_package(result, settings) : std::nullopt;
@@ -75,15 +75,17 @@ Judged build_and_judge(const std::vector<Job>& all, const Settings& settings, co
     // A package borrows the host, which gives it its buffers and its caller's dtypes.
     Model runnable = result.model;
     runnable.host = host ? host : runnable.host;
-    for (auto& entry : trials) {
-      unless_inputs_are_refused(entry.first, [&] { entry.second.judge(runnable); });
+    for (auto entry = trials.begin(); judges && entry != trials.end(); ++entry) {
+      unless_inputs_are_refused(entry->first, [&] { entry->second.judge(runnable); });
     }
     return result;
   };
-  Judged result = write_and_judge();
-
-  if (std::ranges::count_if(trials, [](auto& entry) { return entry.second.improve(); }) > 0) {
-    result = write_and_judge();
+  Judged result = written(true);
+  if (std::ranges::any_of(trials, [](auto& entry) { return entry.second.may_improve(); })) {
+    // Its memory is given back first, since other builds are about to be run.
+    result = {};
+    result = written(
+        std::ranges::count_if(trials, [](auto& entry) { return entry.second.improve(); }) > 0);
   }
   std::ranges::transform(jobs, std::back_inserter(result.methods), &Job::report);
   result.alternative_ms =

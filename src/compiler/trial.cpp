@@ -229,7 +229,7 @@ bool Trial::keep_fewest_exact() {
 }
 
 bool Trial::improve() {
-  if (is_good_ || !settings_.is_half) {
+  if (!may_improve()) {
     return false;
   }
   // This costs a few elementwise ops, where fp32 costs a trip to the CPU and back.

@@ -27,6 +27,7 @@ class Trial {
   /// If the last verdict could be better, looks for the cheapest change to the job that makes it
   /// so. Returns whether it made one.
   bool improve();
+  bool may_improve() const { return !is_good_ && settings_.is_half; }
 
  private:
   Model as_module(const Model& built) const;

@@ -58,10 +58,10 @@ Instruction MethodEditor::convert(int source, int out) {
   return kernel("aten::_to_copy", "out", {source, add_false(), add({})}, out);
 }
 
-Instruction MethodEditor::reshape(int source, int out) {
+Instruction MethodEditor::reshape(int source, int out, int open_axis) {
   HostValue sizes{.kind = HostValue::Kind::IntList};
   for (const int64_t size : tensor(out).shape) {
-    sizes.items.push_back(add_int(size));
+    sizes.items.push_back(add_int(std::ssize(sizes.items) == open_axis ? -1 : size));
   }
   return kernel("aten::view_copy", "out", {source, add(sizes)}, out);
 }

@@ -36,7 +36,8 @@ class MethodEditor {
   Instruction copy(int source, int out);
   /// Also changes the dtype, and resizes `out`.
   Instruction convert(int source, int out);
-  Instruction reshape(int source, int out);
+  /// The size of `open_axis`, if that is one of `out`, follows from the others.
+  Instruction reshape(int source, int out, int open_axis = -1);
   Instruction select(int source, int64_t index, int out);
   Instruction concatenate(const std::vector<int>& pieces, int64_t axis, int out);
   /// In these two, `count` is the index of an integer. The first pads the last axis.

@@ -120,7 +120,9 @@ class GraphLowering {
     AtenCall call(builder_);
     call.rounds_to_bfloat16 = !is_in_bfloat16_;
     for (const auto& [name, given] : node.inputs) {
-      call.arguments.emplace_back(name, resolved(given).current());
+      if (name != "out") {
+        call.arguments.emplace_back(name, resolved(given).current());
+      }
     }
     for (const torch::Argument& output : node.outputs) {
       require(output.kind != Kind::Name || !info(output).has_foreign_dtype,
@@ -141,11 +143,16 @@ class GraphLowering {
               "its argument must be contiguous, and not part of a larger tensor");
     }
     const Vars values = lower_call(*target.op, call);
-    const Bound first = node.inputs.empty() ? Bound() : resolved(node.inputs[0].second);
-    if (target.is_in_place) {
-      require(first.alias && !values.empty(), "its first argument is not a tensor");
-      first.alias->write(values[0]);
-      return {first};
+    const auto out =
+        std::ranges::find(node.inputs, "out", [](const auto& input) { return input.first; });
+    if (target.is_in_place || out != node.inputs.end()) {
+      require(!node.inputs.empty(), "it has no arguments");
+      const Bound written = resolved(target.is_in_place ? node.inputs[0].second : out->second);
+      require(written.alias && !values.empty(), "what it writes to is not a tensor");
+      require(target.is_in_place || written.alias->read().shape() == values[0].shape(),
+              "`out` must have the result's shape");
+      written.alias->write(values[0]);
+      return {written};
     }
     std::vector<Bound> results;
     for (size_t i = 0; i < values.size() && node.outputs[i].kind == Kind::Name; ++i) {

@@ -158,6 +158,10 @@ class PartSplitter {
     }
     const Argument& first = node.inputs[0].second;
     const std::string owner = owners_.try_emplace(first.text, first.text).first->second;
+    const auto out =
+        std::ranges::find(node.inputs, "out", [](const auto& input) { return input.first; });
+    require(out == node.inputs.end(), "{} has `out`, which is not supported beside complex numbers",
+            node.op);
     require(!target.is_in_place || !copied_.contains(owner),
             "{} writes to memory that `view_as_real` or `conj` also shows; clone it first",
             node.op);

@@ -155,7 +155,8 @@ Types infer_local_response_norm(const OpCall& call) {
 
 Results evaluate_local_response_norm(const OpCall& call) {
   const Reals x(call.tensor("x"));
-  const Lines channels(x.shape(), 1);
+  // Core ML reads a rank of 3 as one image, by the values that coremltools' own test expects.
+  const Lines channels(x.shape(), x.shape().size() == 3 ? 0 : 1);
   const int64_t size = call.integer("size");
   const double scale = call.real("alpha", 1e-4) / static_cast<double>(size);
   const double beta = call.real("beta", 0.75);

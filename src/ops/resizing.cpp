@@ -286,12 +286,29 @@ Types infer_crop_resize(const OpCall& call) {
       call, joined({roi[0], is_named ? (call.is_known("x") ? 1 : kUnknown) : x[0]}, patch));
 }
 
-/// The places of the samples along one axis (0 for rows) of the box whose numbers start at `first`.
-std::vector<double> box_samples(const OpCall& call, const Reals& boxes, int64_t first, int axis) {
+/// Where the box whose numbers begin at `first` starts and ends, along one axis (0 for rows).
+std::pair<double, double> box_edges(const OpCall& call, const Reals& boxes, int64_t first,
+                                    int axis) {
   const int mode = box_mode(call);
   const int64_t at = first + (mode % 2 == 0 ? axis : 1 - axis);
-  const double start = mode < 2 ? boxes[at] : boxes[at] - boxes[at + 2] / 2;
-  const double end = mode < 2 ? boxes[at + 2] : boxes[at] + boxes[at + 2] / 2;
+  return mode < 2 ? std::pair(boxes[at], boxes[at + 2])
+                  : std::pair(boxes[at] - boxes[at + 2] / 2, boxes[at] + boxes[at + 2] / 2);
+}
+
+/// Core ML gives the whole image for such a box, by the values that coremltools' own test expects.
+bool lies_past_image(const OpCall& call, const Reals& boxes, int64_t first) {
+  return call.flag("normalized_coordinates") &&
+         std::ranges::all_of(std::array{0, 1}, [&](int axis) {
+           const auto [start, end] = box_edges(call, boxes, first, axis);
+           return std::min(start, end) >= 1 && start != end;
+         });
+}
+
+/// The places of that box's samples.
+std::vector<double> box_samples(const OpCall& call, const Reals& boxes, int64_t first, int axis) {
+  const auto [start, end] = lies_past_image(call, boxes, first)
+                                ? std::pair(0.0, 1.0)
+                                : box_edges(call, boxes, first, axis);
   const auto last = static_cast<double>(call.shape("x")[2 + axis] - 1);
   const double scale =
       call.real("spatial_scale", 1) * (call.flag("normalized_coordinates") ? last : 1);

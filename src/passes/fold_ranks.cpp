@@ -335,10 +335,11 @@ void fold_ranks(Function& function) {
   });
   Vars outputs = copy.outputs();
   for (Var& output : outputs) {
-    require(output.rank() <= kMaxCoreMlRank || output.type().is_static(),
-            "an output has a rank above 5 and a size that varies; reshape it in the module");
-    output =
-        output.rank() > kMaxCoreMlRank ? reshape(output, dims(folded(output.shape()))) : output;
+    require(output.rank() <= kMaxCoreMlRank || std::ranges::count(output.shape(), kUnknown) < 2,
+            "an output has a rank above 5 and several sizes that vary; reshape it in the module");
+    output = output.rank() > kMaxCoreMlRank
+                 ? reshape(output, leading_merged(sizes(output), kMaxCoreMlRank))
+                 : output;
     output = copy.builder().named_copy(output, "result");
   }
   function = copy.finish(outputs);

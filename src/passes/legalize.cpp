@@ -243,7 +243,37 @@ class Legalizing {
               "it with Dim(max=...)",
               port.name);
     }
+    for (const Port& port : result_.outputs) {
+      const bool can_be_planned =
+          is_static(port.host.tensor.shape) ||
+          (port.host.tensor.shape.size() <= kMaxCoreMlRank && !grows_with_data());
+      require(!options_.needs_bounds || can_be_planned,
+              "`{}` has a size that depends on data and has no upper bound, which ExecuTorch needs "
+              "to plan memory; give that one with torch._check(n <= ...)",
+              port.name);
+    }
     describe_flexible_inputs(result_, options_.enumerated_shapes);
+  }
+
+  /// Whether some tensor is made as large as a number among the inputs says. A size that only
+  /// counts elements is bounded by the tensor that has them.
+  bool grows_with_data() const {
+    std::set<ValueId> numbers(source_.inputs.begin(), source_.inputs.end());
+    for (const Op& op : source_.body.ops) {
+      bool follows = false;
+      for_each_operand(op, [&](ValueId id) { follows |= numbers.contains(id); });
+      const auto amount =
+          is_one_of(op, {"tile", "range_1d", "pad"})
+              ? op.input(op.type == "tile" ? "reps" : (op.type == "pad" ? "pad" : "end"))
+              : std::nullopt;
+      if (amount && numbers.contains(*amount)) {
+        return true;
+      }
+      if (follows && op.type != "shape" && source_[op.outputs.at(0)].type.dtype != DType::Bool) {
+        numbers.insert(op.outputs.begin(), op.outputs.end());
+      }
+    }
+    return false;
   }
 
   const Function& source_;

@@ -81,6 +81,9 @@ FLEXIBLE = {
     "sample": lambda x: F.grid_sample(x, x[:, :2].permute(0, 2, 3, 1), "bicubic", "reflection"),
     "spectrum": lambda x: torch.fft.irfft2(torch.fft.rfft2(x) * 2j, x.shape[2:]),
     "a rank of 6": windows,
+    "an output of that rank": lambda x: x[:, :, None, None, :4].expand(2, 3, 2, 1, 4, -1) + 1,
+    "attention": lambda x: F.scaled_dot_product_attention(x, x, x),
+    "out": lambda x: torch.add(x, 1, out=(x * 2)[:]) * 3,
 }
 
 
@@ -278,3 +281,46 @@ def test_draws_have_pytorchs_distribution(draw):
     right = draw(x).double().numpy()
     for edge in np.quantile(right, [0, 0.1, 0.5, 0.9, 1]):
         assert np.mean(ours <= edge) == pytest.approx(np.mean(right <= edge), abs=0.02)
+
+
+def test_an_output_that_an_input_sizes_needs_a_bound_for_executorch():
+    def ones(count, most=None):
+        length = count.item()
+        torch._check(length >= 1)
+        if most:
+            torch._check(length <= most)
+        return torch.ones(length) * count
+
+    example = (torch.tensor(3),)
+    with pytest.raises(aneroid.Error, match=r"torch\._check"):
+        aneroid.compile(Function(ones), example, "m.pte")
+    aneroid.compile(Function(lambda count: ones(count, 50)), example, "m.pte")
+    assert aneroid.run("m.pte", (torch.tensor(40),))[0].tolist() == [40] * 40
+
+
+def test_a_rank_that_the_host_restores_runs_in_executorch():
+    function, x = FLEXIBLE["an output of that rank"], torch.randn(2, 3, 4, 9)
+    program = exported(function, [x[..., :5].clone()], dynamic_shapes=(({3: Dim("n", max=9)},),))
+    aneroid.compile(program, None, "m.pte")
+    assert_agree(run_with_executorch("m.pte", [(x,)])[0], [function(x)])
+
+
+@pytest.mark.parametrize("rows", [[5], [7, 2, 7]])
+def test_layers_write_their_caches_without_leaving_the_engine(rows):
+    class Cached(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers = nn.ModuleList(nn.Linear(2048, 2048) for _ in range(6))
+
+        def forward(self, x, rows, cache):
+            for layer in self.layers:
+                cache = cache.index_copy(0, rows, layer(x))
+                x = x + cache[:8].mean(0)
+            return x, cache
+
+    model, x = Cached(), torch.randn(len(rows), 2048)
+    x[0] = x[-1]  # PyTorch leaves open which of two writes to one row wins.
+    step = (x, torch.tensor(rows), torch.randn(512, 2048))
+    aneroid.compile(model, step, "m.pte")
+    assert "scatter" not in op_counts()
+    assert_agree(aneroid.run("m.pte", step), model(*step))

@@ -39,8 +39,7 @@ Var without_masked_rows(Var result, Var mask) {
 
 Var attend(Call c, Var query, Var key, Var value) {
   require(c.real("dropout_p", 0) == 0, "it has dropout; call eval() before exporting");
-  const double scale = c.has("scale") ? c.real("scale")
-                                      : 1 / std::sqrt(static_cast<double>(size(query, -1).known()));
+  const Var scale = c.has("scale") ? c.value("scale") : rsqrt(real(query, size(query, -1)));
   // Scaling first keeps the scores within fp16.
   Var scores = grouped_product(query * scale, key, true);
   if (c.flag("is_causal")) {

@@ -13,7 +13,8 @@ Lowered suppress_boxes(Call c) {
   if (size(boxes, 0).is(0)) {
     return full(c.builder(), {0}, DType::I64, 0);
   }
-  const Var extent = narrow(boxes, 1, 2, 2) - narrow(boxes, 1, 0, 2);
+  // A box that is inside out overlaps nothing.
+  const Var extent = maximum(narrow(boxes, 1, 2, 2) - narrow(boxes, 1, 0, 2), 0);
   // MIL's op must know how many it may keep. Keeping more would take it hours.
   constexpr int64_t kMostKept = 1 << 16;
   const int64_t most = largest_size(boxes, 0);
@@ -66,7 +67,8 @@ Lowered align_regions(Call c) {
   const Var x = c.x();
   require(x.rank() == 4 && c.value("rois").rank() == 2, "it takes images, and a matrix of boxes");
   const Vars weights = c.builder().in_fp32([&] {
-    const Var is_own = equal(narrow(c.value("rois"), 1, 0, 1), ramp(c.builder(), size(x, 0)));
+    const Var is_own =
+        equal(truncated(narrow(c.value("rois"), 1, 0, 1)), ramp(c.builder(), size(x, 0)));
     const Var rows =
         unsqueeze(bin_weights(c, 2), 2) * unsqueeze(unsqueeze(cast(is_own, DType::F32), 1), 3);
     return Vars{flatten(rows, 2), bin_weights(c, 3)};
