@@ -66,7 +66,11 @@ std::string breach_of(const Measures& measures, const Limits& limits) {
     return fmt::format("has another top choice in {} of the {} with a sure one",
                        choices->sure_changed, counted(choices->sure_rows, "row"));
   }
-  if (const double most = choices ? limits.logit_noise : limits.noise; measures.noise > most) {
+  // A shift is never close, so that rounding still has to explain it.
+  const bool is_only_shifted =
+      choices && limits.logit_noise > limits.noise && choices->centred_noise <= limits.logit_noise;
+  if (const double most = choices ? limits.logit_noise : limits.noise;
+      measures.noise > most && !is_only_shifted) {
     return std::isfinite(measures.noise)
                ? fmt::format("has a signal to noise of {} ({} needed), and a cosine of {:.3f}",
                              decibels(measures.noise), decibels(most), measures.cosine)

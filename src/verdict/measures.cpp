@@ -255,6 +255,24 @@ std::optional<Choices> measure_choices(Values given, Values expected, int64_t ro
   return is_probability || are_logits ? std::optional(choices) : std::nullopt;
 }
 
+/// `given`, with each row moved by its mean error.
+std::vector<double> centred_on(Values given, Values expected, int64_t row) {
+  std::vector<double> moved(given.begin(), given.end());
+  for (size_t first = 0; first < moved.size(); first += row) {
+    double sum = 0;
+    double count = 0;
+    for (size_t i = first; i < first + row; ++i) {
+      const bool counts = is_ordinary(expected[i]) && is_ordinary(given[i]);
+      sum += counts ? given[i] - expected[i] : 0;
+      count += counts ? 1 : 0;
+    }
+    for (double& value : std::span(moved).subspan(first, row)) {
+      value -= sum / std::max(count, 1.0);
+    }
+  }
+  return moved;
+}
+
 /// The noise in the logits behind probabilities, which one large probability cannot hide.
 double logit_noise(Values given, Values expected) {
   // Of a trained classifier's logits.
@@ -297,6 +315,10 @@ Measures measure(Values given, Values expected, const MeasureOptions& options) {
   }
   if (is_probability) {
     measures.noise = std::max(measures.noise, logit_noise(given, expected));
+  } else if (constexpr int64_t kLeastVocabulary = 2000;
+             measures.choices && options.row >= kLeastVocabulary) {
+    measures.choices->centred_noise =
+        measure_values(centred_on(given, expected, options.row), expected, options).noise;
   }
   return measures;
 }

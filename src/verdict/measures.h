@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -19,6 +20,9 @@ struct Choices {
   /// The same two for the rows whose right top choice has a probability of 0.9 or more.
   int64_t sure_rows = 0;
   int64_t sure_changed = 0;
+  /// The noise without what each row of a vocabulary's logits is off by as a whole. No softmax sees
+  /// that, and GPT-2's rows move by a hundred from token to token, with rounding to match.
+  double centred_noise = INFINITY;
 };
 
 /// How far an output is from the right one. Each difference is taken as a share of its own value,

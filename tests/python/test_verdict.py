@@ -309,3 +309,13 @@ def test_a_call_that_is_hard_to_decide_is_measured_on_the_scale_of_the_others():
     right = [(model(*step),) for step in [*steps, (tied,)]]
     right[-1] = (right[-1][0] + torch.tensor([3.0, 0]),)
     assert aneroid.verify("m.pte", [*steps, (tied,)], expect=right).verdict == "disagrees"
+
+
+def test_logits_may_shift_as_a_whole_by_rounding_and_by_nothing_else():
+    layer, x = nn.Linear(64, 4000), torch.randn(1, 64)
+    layer.weight *= 5
+    # Two large inputs that cancel, but for what fp16 rounds off one of them.
+    layer.weight[:, 0], layer.weight[:, 1], x[0, 0], x[0, 1] = 1, -1, 3000.9, 3000
+    assert aneroid.compile(layer, (x,), "m.pte").verdict == "agrees"
+    assert abs((aneroid.run("m.pte", (x,))[0] - layer(x).numpy()).mean()) > 0.8
+    assert aneroid.verify("m.pte", (x,), expect=(layer(x) + 2,)).verdict == "disagrees"

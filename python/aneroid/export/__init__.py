@@ -3,7 +3,7 @@
 from typing import Any
 
 from aneroid._checking import PathName
-from aneroid._libraries import export_libraries
+from aneroid._libraries import export_libraries, failing_as
 from aneroid.export._report import ExportReport
 from aneroid.export._request import Request
 
@@ -18,6 +18,8 @@ def export(model: PathName, output: PathName, **options: Any) -> ExportReport:
     """
     request = Request(model, output, **options)
     with export_libraries():
-        from aneroid.export._tasks import export_checkpoint
+        # As when torchvision was built for another PyTorch.
+        with failing_as("transformers", "it cannot be imported"):
+            from aneroid.export._tasks import export_checkpoint
 
         return export_checkpoint(request)
