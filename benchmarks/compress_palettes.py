@@ -99,11 +99,8 @@ def compare(name: str, module: Called, calibration: Steps, evaluation: Steps) ->
         theirs, ours = Path(folder, "theirs.mlpackage"), Path(folder, "ours.mlpackage")
         palettize(program, theirs)
         limit = judged(f"{name}, coremltools", theirs, module, evaluation)
-        results = []
-        for bits in (6.5, 6):
-            aneroid.compile(program, calibration, ours, bits=bits)
-            results.append(judged(f"{name}, Aneroid `--bits {bits}`", ours, module, evaluation))
-    return results[0] < limit
+        aneroid.compile(program, calibration, ours, bits=6.5)
+        return judged(f"{name}, Aneroid `--bits 6.5`", ours, module, evaluation) < limit
 
 
 def main() -> int:

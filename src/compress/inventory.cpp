@@ -100,7 +100,7 @@ class Taker {
     std::map<ValueId, int> numbers;
     for (const Op& op : graph.function.body.ops) {
       std::optional<Use> use = use_in(graph, op);
-      if (!use || graph.is_constant(op, use->input)) {
+      if (!use || op.needs_fp32 || graph.is_constant(op, use->input)) {
         continue;
       }
       const ValueId id = *op.input(use->parameter);

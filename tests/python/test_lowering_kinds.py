@@ -194,7 +194,7 @@ def test_the_faint_frequencies_of_a_log_spectrum_survive_in_an_fp16_model():
         return (mixing @ power).clamp(min=1e-10).log10()
 
     tone = torch.arange(1024.0).mul(0.4).sin() + 1e-4 * torch.randn(1024)
-    aneroid.compile(Function(log_power), (torch.randn(1024),), "m.pte")
+    aneroid.compile(Function(log_power), (torch.randn(1024),), "m.pte", weights="int8")
     np.testing.assert_allclose(aneroid.run("m.pte", (tone,))[0], log_power(tone), atol=0.05)
 
 
