@@ -37,7 +37,7 @@ def decomposed(program: ExportedProgram) -> ExportedProgram:
     table = {op: way for op, way in known.items() if _is_lacking(op)}
     # If this fails, compiling names the ops as the user wrote them.
     with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
-        result = program.run_decompositions(table)
+        result: ExportedProgram = program.run_decompositions(table)
         if _lacking_ops(result) < _lacking_ops(program) and not _has_tokens(result):
             return result
     return program

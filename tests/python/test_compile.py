@@ -271,10 +271,12 @@ def test_grouped_weights_that_were_asked_for_stay_compressed(tmp_path):
 
 
 def test_complex_ops_are_listed_with_the_other_unsupported_ones(tmp_path):
-    path = export_pt2(tmp_path / "m.pt2", lambda x: (x * 1j).abs().lgamma(), [torch.randn(4)])
+    path = export_pt2(
+        tmp_path / "m.pt2", lambda x: (x * 1j).tan().abs().nextafter(x), [torch.randn(4)]
+    )
     message = command("compile", path, "-o", tmp_path / "m.pte", exits=2).stderr
-    assert "aten::lgamma at" in message
-    assert "aten::mul at" in message
+    assert "aten::nextafter at" in message
+    assert "complex::tan at" in message
 
 
 def test_fix_is_not_promised_where_nothing_can_move(tmp_path):
@@ -294,14 +296,14 @@ def test_a_package(tmp_path):
 
 def test_every_op_without_a_lowering_is_listed_with_its_line(tmp_path):
     def function(x):
-        y = torch.lgamma(x)
-        return torch.digamma(y + 1)
+        y = torch.igamma(x, x)
+        return torch.nextafter(y + 1, x)
 
     path = export_pt2(tmp_path / "m.pt2", function, [torch.randn(3)])
     error = command("compile", path, "-o", tmp_path / "m.pte", exits=2).stderr
     assert "2 ops cannot be lowered" in error
-    assert "aten::lgamma at" in error
-    assert "aten::digamma at" in error
+    assert "aten::igamma at" in error
+    assert "aten::nextafter at" in error
     assert [file.name for file in tmp_path.iterdir()] == ["m.pt2"]
 
 

@@ -1,6 +1,7 @@
-"""Small models that, between them, hold every op and form that the compiler emits.
+"""Small models that, between them, hold the ops and forms that the compiler emits.
 
-A test fails if the compiler's sources name an op that none of them has.
+A test fails if the compiler's sources name an op that none of them has. Random draws cannot be
+compared, and only torchvision can ask for non-maximum suppression.
 """
 
 from collections.abc import Callable, Sequence
@@ -40,6 +41,8 @@ class _Network(nn.Module):
         self.grouped = nn.Conv2d(_CHANNELS, _CHANNELS, 3, stride=2, groups=4)
         self.up = nn.ConvTranspose2d(_CHANNELS, 8, 2, stride=2)
         self.table = nn.Embedding(100, 32)
+        kinds = (nn.LSTM, nn.GRU, nn.RNN)
+        self.recurrent = nn.ModuleList(kind(32, 8, bidirectional=True) for kind in kinds)
         self.register_buffer("total", torch.zeros(_IMAGE))
 
     def forward(self, x: Tensor) -> Results:
@@ -141,6 +144,23 @@ def _indexing(x: Tensor, parts: Any) -> Results:
     ]
 
 
+def _signals(x: Tensor, parts: Any) -> Results:
+    line, places = x[0, :4].reshape(128, 1, 32), torch.linspace(-1.2, 1.2, 128).view(1, 8, 8, 2)
+    return [
+        *(layer(line)[0] for layer in parts.recurrent),
+        *(
+            functional.grid_sample(x, places, padding_mode=mode, align_corners=False)
+            for mode in ("zeros", "border", "reflection")
+        ),
+        torch.fft.rfft2(x).abs(),
+        torch.stft(line.flatten(), 64, window=torch.hann_window(64), return_complex=True).abs(),
+    ]
+
+
+def _quantized(x: Tensor, parts: Any) -> Results:
+    return [parts.linear(torch.fake_quantize_per_tensor_affine(x, 0.04, 3, -128, 127))]
+
+
 def _state(x: Tensor, parts: Any) -> Results:
     parts.total[:, :, ::2] = x[:, :, ::2] + parts.total[:, :, ::2] * 0.5
     return [parts.total * 2]
@@ -154,6 +174,7 @@ def _flexible(x: Tensor, _: Any) -> Results:
         x[:, :, 1:] + 1,
         x.narrow(2, rows - 4, 4),
         x.sort(2).values,
+        functional.pad(x, (0, 0, 0, 65 - rows)),
         x + steps + torch.full((rows, 1), 0.5),
     ]
 
@@ -179,6 +200,8 @@ FORMS = {
         f"{function.__name__[1:]}-ios16": _Form(function, {"os": "ios16"}) for function in _FAMILIES
     },
     "fp32": _Form(_layers, {"precision": "fp32"}),
+    "signals": _Form(_signals),
+    "activations-int8": _Form(_quantized),
     "state": _Form(_state, heights=(32, 32, 32)),
     "ranges": _Form(_flexible, _SIZES, (32, 20)),
     "enumerated": _Form(_flexible, _SIZES | _LISTED, (32, 16)),

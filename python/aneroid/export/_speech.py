@@ -92,7 +92,8 @@ def export_whisper(checkpoint: Checkpoint, request: Request) -> ExportReport:
     request.require_examples("recordings")
     _files.require_room_for_tokenizer(request.path)
     tokenizer = checkpoint.tokenizer()
-    calibration, judged = [], _features(checkpoint, request)
+    calibration: list[Tensor] = []
+    judged = _features(checkpoint, request)
     if request.compresses:
         calibration, judged = _texts.split_off(judged)
     with _files.writing_tokenizer(tokenizer, request.path) as files:

@@ -74,8 +74,8 @@ class Step(Around):
         logits, seen = self._run(given, list(cache))
         slots = {ring: ring.slots(seen.positions) for ring in self._rings}
         if not self.layout.uses_state:
-            rows = [rows.half() for _, rows in seen.updates]
-            return logits.half(), *rows, *(own.int() for own in slots.values())
+            updates = [rows.half() for _, rows in seen.updates]
+            return logits.half(), *updates, *(own.int() for own in slots.values())
         # A product puts the rows in their places, since a scatter would leave the Neural Engine.
         places = {
             ring: ((torch.arange(ring.size)[:, None] == own) & (given[0] >= 0)).float()

@@ -129,7 +129,8 @@ def _dense(checkpoint: Checkpoint, folder: PurePosixPath) -> torch.nn.Module:
             f"its layer {folder} has no model.safetensors, or no known activation"
         )
     weights = {key.removeprefix("linear."): own for key, own in load_file(file).items()}
-    layer = torch.nn.Linear(*weights["weight"].shape[::-1], bias="bias" in weights)
+    outputs, inputs = weights["weight"].shape
+    layer = torch.nn.Linear(inputs, outputs, bias="bias" in weights)
     layer.load_state_dict(weights)
     return torch.nn.Sequential(layer, getattr(torch.nn, activation)())
 
