@@ -26,9 +26,12 @@ Feedback::Feedback(ThreadPool& pool, const Tensor& covariance) : Feedback(covari
   std::ranges::stable_sort(order_, {},
                            [&](int64_t i) { return covariance.data<float>()[i * (size + 1)]; });
   // Where a few inputs are huge, fp32 may need a heavier diagonal to stay positive.
-  for (float boost = 1e-5F; !factor(pool, covariance, boost); boost *= 10) {
-    require(boost < 1, "its inputs are too large to calibrate on");
+  for (const float boost : {1e-5F, 1e-4F, 1e-3F, 1e-2F, 0.1F, 1.0F}) {
+    if (factor(pool, covariance, boost)) {
+      return;
+    }
   }
+  fail("its inputs are too large to calibrate on");
 }
 
 bool Feedback::factor(ThreadPool& pool, const Tensor& covariance, float boost) {

@@ -91,6 +91,7 @@ class Planner {
     Plan plan{.is_rotated = std::vector<bool>(inventory_.groups.size())};
     std::ranges::for_each(rotated, [&](int group) { plan.is_rotated[group] = true; });
     std::vector<std::vector<Option>> options;
+    options.reserve(inventory_.weights.size());
     for (size_t i = 0; i < inventory_.weights.size(); ++i) {
       options.push_back(options_for(i, plan.is_rotated[inventory_.weights[i].group]));
     }

@@ -1,4 +1,5 @@
 #include "lower/higher_order.h"
+#include <algorithm>
 
 namespace aneroid::lower {
 namespace {

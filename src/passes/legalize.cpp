@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "analysis/graph.h"
 #include "ir/core_ml_facts.h"
 #include "passes/legal_ops.h"
 #include "rewrite/arithmetic.h"

@@ -137,9 +137,12 @@ class Judge::Rounding {
              (judge_.role(output).follows_layer && agreement.measures.jumps <= 2);
     });
     const auto unexplained = static_cast<double>(measures.jumps - measures.ties);
+    // One step of a large rounded value is no jump, and is too rare for the draws to be sure to
+    // show.
+    const bool has_steps = judge_.role(output).decision == Decision::Rounding && !judge_.tolerance_;
     return draws_ > 0 && std::isfinite(measures.noise) && std::isfinite(moved.noise) &&
            measures.noise <= factor * moved.noise + kCloseLimits.noise &&
-           measures.worst <= 2 * factor * moved.worst + kCloseLimits.worst &&
+           (has_steps || measures.worst <= 2 * factor * moved.worst + kCloseLimits.worst) &&
            (unexplained <= factor * static_cast<double>(moved.jumps) ||
             (is_tied && !judge_.tolerance_ && breach_of(measures, kRoundingLimits).empty()));
   }

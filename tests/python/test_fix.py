@@ -227,13 +227,13 @@ def test_a_reported_fault_gets_its_safe_form(tmp_path, rule):
 
 def test_a_kernel_that_cannot_be_run_is_stood_in_for(tmp_path):
     def function(x):
-        return torch.diagonal(x * 2).cummax(0).values
+        return torch.diagonal(x * 2).nextafter(x[0])
 
     x = torch.randn(5, 5)
-    cummax = [torch.ops.aten.cummax.default]
-    path = export_pte(tmp_path / "m.pte", function, [x], known_faults=True, non_core_ops=cummax)
+    unknown = [torch.ops.aten.nextafter.default]
+    path = export_pte(tmp_path / "m.pte", function, [x], known_faults=True, non_core_ops=unknown)
     (run,) = aneroid.fix(path, tmp_path / "fixed.pte").data["runs"]
-    assert "cummax" in run["not_run"]
+    assert "nextafter" in run["not_run"]
     assert run["verdict"] == "not-judged"
     assert not any(output["mismatch"] for output in run["outputs"])
 
