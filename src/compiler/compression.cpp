@@ -105,6 +105,7 @@ void Compression::calibrate() {
         {job.source->method, static_cast<int>(workloads.back().steps.size()), held_out});
     // A step with state needs those before it.
     job.judged_steps = keeps_state(job) ? std::set<int>() : held_out;
+    job.has_nothing_held_out = held_out.empty();
     owners.push_back(&job);
   }
   compressor_.calibrate(workloads);

@@ -17,6 +17,8 @@ struct Job {
   /// The only inputs to judge on, and further ones to measure ranges on. Empty means all.
   std::set<int> judged_steps;
   std::set<int> extreme_steps;
+  /// Whether its weights were fitted to the very inputs that it is judged on.
+  bool has_nothing_held_out = false;
 };
 
 struct Built {

@@ -161,6 +161,10 @@ Agreements Trial::with_compression(Agreements arithmetic, const std::vector<Outp
       agreement.unjudged = "has compressed weights behind it, which only real inputs can judge";
     } else if (tolerance && agreement.error <= *tolerance) {
       agreement.mismatch.clear();
+    } else if (job_.has_nothing_held_out && agreement.holds() &&
+               !breach_of(agreement.measures, kRoundingLimits).empty()) {
+      // Even ruinous weights can be made to suit one input.
+      agreement.unjudged = "was calibrated on its only input; give a second one to judge on";
     }
   }
   job_.report.is_overcompressed = !all_hold(agreements);

@@ -324,3 +324,18 @@ def test_layers_write_their_caches_without_leaving_the_engine(rows):
     aneroid.compile(model, step, "m.pte")
     assert "scatter" not in op_counts()
     assert_agree(aneroid.run("m.pte", step), model(*step))
+
+
+def test_enumerated_shapes_get_no_computed_reshape_and_no_layer_norm():
+    def function(x):
+        heads = x.view(1, x.shape[1], 4, 8).softmax(-1).flatten(2)
+        return F.layer_norm(heads * 50, [32], torch.linspace(1, 2, 32), torch.ones(32))
+
+    shapes = [(1, 4, 32), (1, 16, 32)]
+    program = exported(
+        function, [torch.randn(shapes[0])], dynamic_shapes=(({1: Dim("n", max=16)},),)
+    )
+    aneroid.compile(program, None, "m.pte", enumerated_shapes={"inputs_0": shapes})
+    assert not {"shape", "layer_norm"} & set(op_counts())
+    for x in map(torch.randn, shapes):
+        assert_agree(aneroid.run("m.pte", (x,)), [function(x)])

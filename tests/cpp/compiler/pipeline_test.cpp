@@ -41,7 +41,7 @@ TEST(Pipeline, CompressesToASizeAndHoldsAStepOut) {
   EXPECT_EQ(verdict_of(result.methods.at(0).outputs), Verdict::Agrees);
 }
 
-TEST(Pipeline, WritesOnceIfNoSaferFormHelps) {
+TEST(Pipeline, WritesAgainOnlyAfterTryingSaferForms) {
   for (const double tolerance : {0.01, 0.0}) {
     const CompileOptions options{.tolerance = tolerance};
     int writes = 0;
@@ -50,7 +50,7 @@ TEST(Pipeline, WritesOnceIfNoSaferFormHelps) {
           ++writes;
           return model;
         });
-    EXPECT_EQ(writes, 1);
+    EXPECT_EQ(writes, tolerance > 0 ? 1 : 2);
     EXPECT_EQ(all_hold(result.methods.at(0).outputs), tolerance > 0);
   }
 }
@@ -66,6 +66,8 @@ TEST(Pipeline, RescalesWhatWouldOverflowAndJudgesWithoutInputs) {
   x = Tensor::from_reals(DType::F32, x.shape(), values);
   EXPECT_GT(judged({}).rescaled_ops, 0);
   EXPECT_EQ(verdict_of(judged({}).outputs), Verdict::Agrees);
+  EXPECT_EQ(verdict_of(judged({.weights = "palette1"}).outputs), Verdict::NotJudged);
+  source.inputs.push_back({.arrays = {{"x", random_tensor({DType::F32, {5, 64}}, 3, 0)}}});
   EXPECT_TRUE(judged({.weights = "palette1"}).is_overcompressed);
 
   source.inputs.clear();

@@ -107,7 +107,9 @@ inline constexpr Example kExamples[] = {
     {"batch_norm x=fp32[1,2,1](3,8) mean=fp32[2] variance=fp32[2](3,8) epsilon=1.0",
      "fp32[1,2,1](1,2)"},
     {"l2_norm x=fp32[1,1,2](3,4)", "fp32[1,1,2](0.6,0.8)"},
-    {"local_response_norm x=fp32[1,2,1] size=3 alpha=3.0 beta=1.0 k=5.0", "fp32[1,2,1](0.1,0.2)"},
+    {"local_response_norm x=fp32[1,2,1,1] size=3 alpha=3.0 beta=1.0 k=5.0",
+     "fp32[1,2,1,1](0.1,0.2)"},
+    {"local_response_norm x=fp32[2,1,1] size=3 alpha=3.0 beta=1.0 k=5.0", "fp32[2,1,1](0.1,0.2)"},
     // Products and windows
     {"linear x=fp32[1,2] weight=fp32[3,2] bias=fp32[3]", "fp32[1,3](6,13,20)"},
     {"matmul x=fp32[2,2] y=fp32[2,2] transpose_x=true", "fp32[2,2](10,14,14,20)"},

@@ -330,8 +330,8 @@ void expect_results_kept(const Rule& rule, const Repair& repair, int seed) {
 TEST(Repairs, KeepTheResultsOfRandomPrograms) {
   // These have tests of their own, or share the repair of runtime-slice.
   const std::set<std::string_view> elsewhere = {
-      "diagonal-as-mask", "negative-mod", "size-one-refused", "weights-size",   "runtime-gather",
-      "int32-ops",        "cpu-only-op",  "fp32-ops",         "stream-overflow"};
+      "diagonal-as-mask", "negative-mod", "size-one-refused", "weights-size",    "runtime-gather",
+      "int32-ops",        "cpu-only-op",  "fp32-ops",         "stream-overflow", "flexible-shapes"};
   for (const Rule* rule : all_rules()) {
     for (const Repair& repair : rule->repairs) {
       for (int seed = 0; seed < 3 && !elsewhere.contains(rule->id); ++seed) {
