@@ -323,8 +323,7 @@ void expect_results_kept(const Rule& rule, const Repair& repair, int seed) {
   const Model before = program.finish(plants().at(rule.id)(program));
   Model after = before;
   EXPECT_NE(repair.apply({after, finding_for(rule, repair, before), Target()}), "");
-  // Requantising moves each of 32 weights by up to 0.003.
-  expect_same_outputs(before, after, repair.grade == RepairGrade::Lossy ? 0.05 : 0.01);
+  expect_same_outputs(before, after, 0.01);
 }
 
 TEST(Repairs, KeepTheResultsOfRandomPrograms) {
@@ -334,7 +333,9 @@ TEST(Repairs, KeepTheResultsOfRandomPrograms) {
       "int32-ops",        "cpu-only-op",  "fp32-ops",         "stream-overflow", "flexible-shapes"};
   for (const Rule* rule : all_rules()) {
     for (const Repair& repair : rule->repairs) {
-      for (int seed = 0; seed < 3 && !elsewhere.contains(rule->id); ++seed) {
+      // A lossy one is the task's to make, and is tested with `fix`.
+      const bool is_tried = !elsewhere.contains(rule->id) && repair.grade != RepairGrade::Lossy;
+      for (int seed = 0; seed < 3 && is_tried; ++seed) {
         expect_results_kept(*rule, repair, seed);
       }
     }
