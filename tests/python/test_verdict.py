@@ -131,9 +131,9 @@ def test_compression_is_judged_by_the_uncompressed_source(tmp_path):
         aneroid.compile(model, x, "m.pte", weights="palette1")
     assert not (tmp_path / "m.pte").exists()
     assert aneroid.compile(model, x, "m.pte", weights="palette1", tolerance=2).verdict == "agrees"
-    assert (
-        aneroid.compile(model, x, "m.pte", weights="palette4", tolerance=0.01).verdict == "agrees"
-    )
+    options, steps = {"weights": "palette4", "tolerance": 0.01}, [x, (torch.randn(32, 256),)]
+    assert aneroid.compile(model, x, "m.pte", **options).verdict == "not-judged"
+    assert aneroid.compile(model, steps, "m.pte", **options).verdict == "agrees"
     assert aneroid.verify("m.pte", x, against=exported(model, x))
     assert (
         aneroid.compile(exported(model, x), None, "m.pte", weights="int8").verdict == "not-judged"
@@ -285,9 +285,9 @@ def test_rows_of_padding_do_not_count_against_compression():
     model, x = Tagger(64, 64, bias=False), torch.randn(1, 32, 64)
     model.weight[:, 0], x[0, 8:, 0] = 50, 0
     tokens = (torch.arange(32) < 8).long()[None]
-    assert aneroid.compile(model, (x, tokens), "m.pte", weights="int4").verdict == "agrees"
+    assert aneroid.compile(model, [(x, tokens)] * 2, "m.pte", weights="int4").verdict == "agrees"
     with pytest.raises(aneroid.Mismatch):
-        aneroid.compile(model, (x, 1 - tokens), "m.pte", weights="int4")
+        aneroid.compile(model, [(x, 1 - tokens)] * 2, "m.pte", weights="int4")
 
 
 def test_what_follows_an_open_order_is_not_judged():
