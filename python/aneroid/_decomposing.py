@@ -31,13 +31,13 @@ def decomposed(program: ExportedProgram) -> ExportedProgram:
 
     All other ops stay whole, since Aneroid's own forms of them are the safer ones in fp16.
     """
-    if not _lacking_ops(program):
+    if not (lacking := _lacking_ops(program)):
         return program
     known = {**decomposition_table, **torch.export.default_decompositions().materialize()}
     table = {op: way for op, way in known.items() if _is_lacking(op)}
     # If this fails, compiling names the ops as the user wrote them.
     with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
         result: ExportedProgram = program.run_decompositions(table)
-        if _lacking_ops(result) < _lacking_ops(program) and not _has_tokens(result):
+        if _lacking_ops(result) < lacking and not _has_tokens(result):
             return result
     return program

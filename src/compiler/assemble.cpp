@@ -128,11 +128,13 @@ class MethodAssembly {
                            dtype == DType::U32 || dtype == DType::U64);
   }
 
+  bool is_folded(int index, const Type& type) const {
+    return editor_.tensor(index).shape.size() > std::max<size_t>(type.shape.size(), 1);
+  }
+
   /// The tensor at `index` as the delegate is to see it, if its rank was folded.
   int folded(int index, const Type& type) {
-    const bool is_folded =
-        editor_.tensor(index).shape.size() > std::max<size_t>(type.shape.size(), 1);
-    return is_folded ? editor_.add_alias(index, type.shape) : index;
+    return is_folded(index, type) ? editor_.add_alias(index, type.shape) : index;
   }
 
   void pass(const Port& port, int index) {
@@ -160,10 +162,9 @@ class MethodAssembly {
       target = editor_.add_tensor({type.dtype, wanted.shape}, wanted.dynamism);
       after_.push_back(editor_.convert(target, index));
     }
-    const bool is_folded =
-        editor_.tensor(target).shape.size() > std::max<size_t>(type.shape.size(), 1);
-    outputs_[port.output] =
-        is_folded && !type.is_static() ? unfolded_into(target, port, type) : folded(target, type);
+    outputs_[port.output] = is_folded(target, type) && !type.is_static()
+                                ? unfolded_into(target, port, type)
+                                : folded(target, type);
     return index;
   }
 

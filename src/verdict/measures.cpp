@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "support/small_floats.h"
+#include "verdict/limits.h"
 
 namespace aneroid {
 namespace {
@@ -316,7 +317,8 @@ Measures measure(Values given, Values expected, const MeasureOptions& options) {
   if (is_probability) {
     measures.noise = std::max(measures.noise, logit_noise(given, expected));
   } else if (constexpr int64_t kLeastVocabulary = 2000;
-             measures.choices && options.row >= kLeastVocabulary) {
+             measures.choices && options.row >= kLeastVocabulary &&
+             measures.noise > kRoundingLimits.logit_noise) {
     measures.choices->centred_noise =
         measure_values(centred_on(given, expected, options.row), expected, options).noise;
   }

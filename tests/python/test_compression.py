@@ -15,13 +15,7 @@ from torchao.quantization import IntxWeightOnlyConfig, PerGroup, quantize_
 
 import aneroid
 
-
-@pytest.fixture(autouse=True)
-def in_scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    torch.manual_seed(0)
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("in_scratch")
 
 
 def features(count, rows=64, width=256):

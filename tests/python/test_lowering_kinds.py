@@ -11,13 +11,7 @@ from torch.nn import functional as F
 
 import aneroid
 
-
-@pytest.fixture(autouse=True)
-def in_scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    torch.manual_seed(0)
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("in_scratch")
 
 
 def as_reals(results):
@@ -339,3 +333,9 @@ def test_enumerated_shapes_get_no_computed_reshape_and_no_layer_norm():
     assert not {"shape", "layer_norm"} & set(op_counts())
     for x in map(torch.randn, shapes):
         assert_agree(aneroid.run("m.pte", (x,)), [function(x)])
+
+
+def test_a_window_of_nothing_but_padding_is_refused():
+    program = exported(lambda x: F.max_pool1d(x, 2, 1, 1, 3), [torch.randn(1, 1, 2)])
+    with pytest.raises(aneroid.Error, match="only padding"):
+        aneroid.compile(program, None, "m.pte")

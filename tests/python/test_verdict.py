@@ -20,13 +20,7 @@ from torch.export import Dim
 
 import aneroid
 
-
-@pytest.fixture(autouse=True)
-def in_scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    torch.manual_seed(0)
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("in_scratch")
 
 
 class After(nn.Module):

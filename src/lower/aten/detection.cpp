@@ -15,7 +15,7 @@ Lowered suppress_boxes(Call c) {
   }
   // A box that is inside out overlaps nothing.
   const Var extent = maximum(narrow(boxes, 1, 2, 2) - narrow(boxes, 1, 0, 2), 0);
-  // MIL's op must know how many it may keep. Keeping more would take it hours.
+  // MIL's op must know how many it may keep.
   constexpr int64_t kMostKept = 1 << 16;
   const int64_t most = largest_size(boxes, 0);
   const bool has_boxes_last = c.builder().function().opset() >= Opset::Ios17;

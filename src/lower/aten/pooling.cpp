@@ -99,6 +99,8 @@ Windows sliding_windows(Var x, int axis, const Sliding& sliding) {
                      static_cast<double>(sliding.padding);
   const Var first = floor_div(maximum(-starts, 0) + (dilation - 1), dilation);
   const Var last = floor_div(whole(x, length - 1) - starts, dilation);
+  require(known_number(reduce("reduce_max", first - last, {0})).value_or(0) <= 0,
+          "a window holds only padding");
   return starts + minimum(maximum(arange(x.builder(), sliding.kernel), first), last) * dilation;
 }
 

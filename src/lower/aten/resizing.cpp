@@ -26,6 +26,10 @@ struct Stretch {
     }
     return factor > 0 ? x.builder().number(DType::F32, 1 / factor) : real(x, from) / real(x, to);
   }
+  /// The same for the filters that copy an axis whose size stays, whatever the factor.
+  Var step_unless_same(Var x) const {
+    return where(equal(whole(x, to), whole(x, from)), 1.0, step(x));
+  }
   Var clamped(Var places) const {
     return minimum(maximum(cast(places, DType::I64), 0), whole(places, from - 1));
   }
@@ -109,8 +113,7 @@ struct Neighbour {
 
 std::vector<Neighbour> neighbours_of(Var x, const Stretch& stretch, bool is_cubic) {
   const Var places = ramp(x.builder(), stretch.to);
-  const Var is_same = equal(whole(x, stretch.to), whole(x, stretch.from));
-  const Var step = is_cubic ? stretch.step(x) : where(is_same, 1.0, stretch.step(x));
+  const Var step = is_cubic ? stretch.step(x) : stretch.step_unless_same(x);
   const Var exact = stretch.aligns_corners ? places * step : (places + 0.5) * step - 0.5;
   const Var source = is_cubic ? exact : maximum(exact, 0);
   const Var past = source - floor(source);
@@ -164,7 +167,7 @@ Var antialiased(Var x, int axis, const Stretch& stretch, bool is_cubic) {
   if (stretch.to == stretch.from) {
     return x;
   }
-  const Var step = where(equal(whole(x, stretch.to), whole(x, stretch.from)), 1.0, stretch.step(x));
+  const Var step = stretch.step_unless_same(x);
   const Var centres = unsqueeze((ramp(x.builder(), stretch.to) + 0.5) * step, 1);
   const Var distance = abs(ramp(x.builder(), stretch.from) + 0.5 - centres) / maximum(step, 1);
   const Var weights = is_cubic ? where(less(distance, 1), cubic_near(minimum(distance, 1), -0.5),

@@ -32,8 +32,7 @@ Lowered median(Call c) {
   if (is_float(x.dtype())) {
     const Var nans = cast(is_nan(x), x.dtype());
     const Var has_nan = greater(reduce("reduce_max", nans, {axis}), 0);
-    const Var first =
-        c.builder().op("reduce_argmax", {{"x", nans}, {"axis", axis}, {"keep_dims", true}});
+    const Var first = argmax(nans, axis);
     found = {where(has_nan, NAN, found[0]),
              where(has_nan, cast(first, found[1].dtype()), found[1])};
   }
