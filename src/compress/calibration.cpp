@@ -111,6 +111,7 @@ class Calibrator {
         std::ranges::for_each(workloads, [&](const Workload& load) { run_steps(load, countdown); });
         std::for_each(&result_.covariances[pass.first], result_.covariances.data() + pass.end,
                       [&](Covariance& covariance) { covariance.finish(*pool_, spill_); });
+        release_freed_memory();
       }
     }
     result_.extreme_steps.resize(workloads.size());

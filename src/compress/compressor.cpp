@@ -61,6 +61,7 @@ void Compressor::compress(std::optional<double> bytes) {
     round_group(i, spill);
     countdown.advance(work_of(inventory_, inventory_.groups[i]));
   }
+  release_freed_memory();
 }
 
 void Compressor::round_group(int index, Spill& spill) {

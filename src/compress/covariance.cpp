@@ -114,7 +114,7 @@ void Covariance::flush(ThreadPool& pool) {
     accumulate(product, bands_[i].mutable_data<float>());
   });
   samples_ += rows;
-  waiting_ = {};
+  waiting_ = std::vector<float>();  // Unlike clearing, this frees it.
 }
 
 void Covariance::finish(ThreadPool& pool, Spill& spill) {

@@ -36,8 +36,8 @@ double relative_energy(const Tape& tape, ValueId id) {
 bool holds_choices(const Tensor& output) {
   constexpr int64_t kRowsSeen = 8;
   const int64_t row = Graph::from_end(output.shape(), 1);
-  const std::vector<double> values =
-      output.elements(0, std::min(output.count(), kRowsSeen * row)).to_reals();
+  const Tensor seen = output.elements(0, std::min(output.count(), kRowsSeen * row)).as(DType::F32);
+  const Values values(seen.data<float>(), seen.count());
   return measure(values, values, {.row = row, .may_be_logits = true}).choices.has_value();
 }
 

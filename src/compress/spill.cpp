@@ -1,6 +1,9 @@
 #include "compress/spill.h"
 
 #include <fstream>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include "support/error.h"
 
@@ -23,6 +26,12 @@ Tensor Spill::keep(const Tensor& tensor) {
   // The space is then freed with the mapping, however the process ends.
   std::filesystem::remove(path);
   return mapped;
+}
+
+void release_freed_memory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 }  // namespace aneroid::compress

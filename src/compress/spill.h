@@ -20,4 +20,8 @@ class Spill {
   std::optional<TemporaryFolder> folder_;
 };
 
+/// Hands the memory of what was spilled back to the system. glibc would keep it, in pieces that the
+/// next stage's larger tensors do not fit into.
+void release_freed_memory();
+
 }  // namespace aneroid::compress

@@ -62,8 +62,11 @@ Difference difference_of(const Tensor& given, const Tensor& expected, double tol
                 fmt::format("is {}, not {}", to_string(given.type()), to_string(expected.type())),
             .is_comparable = false};
   }
-  if (is_float(given.dtype())) {
+  if (given.dtype() == DType::F64 || expected.dtype() == DType::F64) {
     return difference_in<double>(given.as(DType::F64), expected.as(DType::F64), tolerance);
+  }
+  if (is_float(given.dtype())) {
+    return difference_in<float>(given.as(DType::F32), expected.as(DType::F32), tolerance);
   }
   return difference_in<int64_t>(given.as(DType::I64), expected.as(DType::I64), 0);
 }

@@ -5,6 +5,7 @@
 
 #include "analysis/graph.h"
 #include "support/text.h"
+#include "support/thread_pool.h"
 #include "verdict/difference.h"
 #include "verdict/dither.h"
 
@@ -12,6 +13,10 @@ namespace aneroid {
 namespace {
 
 using Decision = OutputRole::Decision;
+
+Values values_of(const Tensor& floats) {
+  return {floats.data<float>(), static_cast<size_t>(floats.count())};
+}
 
 std::map<int, Agreements> by_output(const Agreements& agreements) {
   std::map<int, Agreements> groups;
@@ -21,28 +26,39 @@ std::map<int, Agreements> by_output(const Agreements& agreements) {
   return groups;
 }
 
-/// The one value that an output holds in all steps, which may be NaN; nothing if it varies.
-std::optional<double> only_value(const std::vector<Outputs>& steps, size_t output) {
-  std::optional<double> first;
+/// Whether `test` holds for every value of an output, in all steps. It reads no more than it must.
+template <typename Test>
+bool all_values(const std::vector<Outputs>& steps, size_t output, Test test) {
+  constexpr int64_t kRun = 1 << 12;
   for (const Outputs& step : steps) {
-    for (const double value :
-         output < step.size() ? step[output].to_reals() : std::vector<double>()) {
-      first = first.value_or(value);
-      if (value != *first && !(std::isnan(value) && std::isnan(*first))) {
-        return std::nullopt;
+    const int64_t count = output < step.size() ? step[output].count() : 0;
+    for (int64_t first = 0; first < count; first += kRun) {
+      const Tensor run = step[output].elements(first, std::min(kRun, count - first));
+      if (!std::ranges::all_of(run.to_reals(), test)) {
+        return false;
       }
     }
   }
-  return first;
+  return true;
+}
+
+/// The one value that an output holds in all steps, which may be NaN; nothing if it varies.
+std::optional<double> only_value(const std::vector<Outputs>& steps, size_t output) {
+  std::optional<double> first;
+  const bool is_one = all_values(steps, output, [&](double value) {
+    first = first.value_or(value);
+    return value == *first || (std::isnan(value) && std::isnan(*first));
+  });
+  return is_one ? first : std::nullopt;
 }
 
 bool is_mostly_nan(const std::vector<Outputs>& steps, size_t output) {
   int64_t excess = 0;
   for (const Outputs& step : steps) {
     if (output < step.size() && is_float(step[output].dtype())) {
-      for (const double value : step[output].to_reals()) {
-        excess += std::isnan(value) ? 1 : -1;
-      }
+      const Tensor floats = step[output].as(DType::F32);
+      const auto is_nan = [](float value) { return std::isnan(value); };
+      excess += 2 * std::ranges::count_if(values_of(floats), is_nan) - floats.count();
     }
   }
   return excess > 0;
@@ -67,11 +83,12 @@ bool has_varied_inputs(const Steps& steps) {
 /// two logits of a sentence that is hard to call are both near 0, with the error of any others.
 std::map<int, double> usual_sizes(const std::vector<Outputs>& steps) {
   constexpr int64_t kMostValues = 16;
-  std::map<int, std::vector<double>> values;
+  std::map<int, std::vector<float>> values;
   for (const Outputs& step : steps) {
     for (int i = 0; i < std::ssize(step); ++i) {
       if (step[i].count() <= kMostValues) {
-        std::ranges::copy(step[i].to_reals(), std::back_inserter(values[i]));
+        const Tensor floats = step[i].as(DType::F32);
+        std::ranges::copy(values_of(floats), std::back_inserter(values[i]));
       }
     }
   }
@@ -172,17 +189,16 @@ OutputRole Judge::role(int output) const {
 Measures Judge::measure_one(int step, int output, const Tensor& given, const Tensor& expected,
                             const Limits& limits) const {
   const OutputRole role = this->role(output);
-  std::vector<double> got = given.to_reals();
-  std::vector<double> wanted = expected.to_reals();
-  if (role.chooser == nullptr) {
-    padding_.drop(step, expected.shape(), got);
-    padding_.drop(step, expected.shape(), wanted);
-  }
+  const auto unpadded = [&](const Tensor& values) {
+    return role.chooser == nullptr ? padding_.dropped_from(step, values) : values;
+  };
   const bool is_real = is_float(expected.dtype()) && role.chooser == nullptr;
   const bool is_rounded = role.decision == Decision::Rounding && limits.jumps > 0;
   if (is_real || (is_rounded && role.follows_layer)) {
     const auto usual = role.is_head ? usual_sizes_.find(output) : usual_sizes_.end();
-    return measure(got, wanted,
+    const Tensor got = unpadded(given).as(DType::F32);
+    const Tensor wanted = unpadded(expected).as(DType::F32);
+    return measure(values_of(got), values_of(wanted),
                    {.row = is_real ? Graph::from_end(expected.shape(), 1) : 1,
                     .may_be_logits = role.is_head,
                     .may_jump = role.decision != Decision::None,
@@ -190,6 +206,8 @@ Measures Judge::measure_one(int step, int output, const Tensor& given, const Ten
                     .slack = limits.slack,
                     .usual_size = usual == usual_sizes_.end() ? 0 : usual->second});
   }
+  const std::vector<double> got = unpadded(given).to_reals();
+  const std::vector<double> wanted = unpadded(expected).to_reals();
   Measures measures;
   for (size_t i = 0; i < got.size(); ++i) {
     measures.telling += got[i] != 0 || wanted[i] != 0 ? 1 : 0;
@@ -242,16 +260,22 @@ Agreements Judge::compare_all(const std::vector<Outputs>& given,
   Agreements agreements;
   for (int step = 0; step < std::ssize(given); ++step) {
     for (int i = 0; i < std::max(std::ssize(given[step]), std::ssize(expected.at(step))); ++i) {
-      const bool is_paired = i < std::ssize(given[step]) && i < std::ssize(expected[step]);
-      agreements.push_back(is_paired
-                               ? compare_one(step, i, given[step][i], expected[step][i], limits)
-                               : Agreement{.step = step,
-                                           .output = i,
-                                           .error = INFINITY,
-                                           .mismatch = "is on one side only",
-                                           .measures = {.noise = INFINITY}});
+      agreements.push_back({.step = step,
+                            .output = i,
+                            .error = INFINITY,
+                            .mismatch = "is on one side only",
+                            .measures = {.noise = INFINITY}});
     }
   }
+  // The scores behind a choice are found by a run, on this thread.
+  const bool has_chooser = std::ranges::any_of(roles_, &OutputRole::chooser);
+  ThreadPool(has_chooser ? 1 : 0).parallel_for(std::ssize(agreements), [&](int64_t index) {
+    const int step = agreements[index].step;
+    const int i = agreements[index].output;
+    if (i < std::ssize(given[step]) && i < std::ssize(expected[step])) {
+      agreements[index] = compare_one(step, i, given[step][i], expected[step][i], limits);
+    }
+  });
   return agreements;
 }
 

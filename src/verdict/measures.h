@@ -7,6 +7,11 @@
 
 namespace aneroid {
 
+/// Core ML computes in fp32 at most, so that is wide enough to measure in.
+using Values = std::span<const float>;
+
+/// Masks are -10000 or lower, plus whatever they were added to.
+constexpr double kHighestMask = -9000;
 /// What rounding to fp16 can cost a value, as a share of it.
 constexpr double kLastBit = 0x1p-11;
 
@@ -63,13 +68,15 @@ struct MeasureOptions {
 };
 
 /// Whether `value` is finite and no mask.
-bool is_ordinary(double value);
+inline bool is_ordinary(double value) {
+  return value > kHighestMask && value < INFINITY;
+}
 
 /// The magnitude of an ordinary one of `values`, whatever masks and outliers they have.
-double typical_size(std::span<const double> values);
+double typical_size(Values values);
 
 /// The noise is infinite unless infinities and NaN are in the same places.
-Measures measure(std::span<const double> given, std::span<const double> expected,
+Measures measure(Values given, Values expected,
                  const MeasureOptions& options);
 
 }  // namespace aneroid

@@ -16,18 +16,24 @@ Padding::Padding(const Model& model, const RunOptions& options, const Steps& ste
   }
 }
 
-void Padding::drop(int step, const Shape& shape, std::vector<double>& values) const {
+Tensor Padding::dropped_from(int step, const Tensor& values) const {
+  const Shape& shape = values.shape();
   if (masks_.empty() || shape.empty() ||
       masks_[step].shape() != Shape(shape.begin(), shape.end() - 1)) {
-    return;
+    return values;
   }
   const std::vector<int64_t> mask = masks_[step].to_ints();
-  std::vector<double> kept;
-  for (int64_t row = 0; row < std::ssize(mask); ++row) {
-    std::copy_n(values.begin() + row * shape.back(), mask[row] != 0 ? shape.back() : 0,
-                std::back_inserter(kept));
+  const int64_t count = std::ssize(mask) - std::ranges::count(mask, 0);
+  if (count == 0 || count == std::ssize(mask)) {
+    return values;
   }
-  values = kept.empty() ? values : kept;
+  const Tensor all = values.as(DType::F32);
+  Tensor kept = Tensor::allocate(DType::F32, {count, shape.back()});
+  auto* next = kept.mutable_data<float>();
+  for (int64_t row = 0; row < std::ssize(mask); ++row) {
+    next = std::copy_n(all.data<float>() + row * shape.back(), mask[row] != 0 ? shape.back() : 0, next);
+  }
+  return kept;
 }
 
 }  // namespace aneroid

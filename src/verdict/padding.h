@@ -12,8 +12,8 @@ class Padding {
   Padding() = default;
   Padding(const Model& model, const RunOptions& options, const Steps& steps);
 
-  /// Removes those rows from `values`, if their `shape` is the mask's with one more axis.
-  void drop(int step, const Shape& shape, std::vector<double>& values) const;
+  /// `values` without those rows, if their shape is the mask's with one more axis.
+  Tensor dropped_from(int step, const Tensor& values) const;
 
  private:
   /// For each step; none if the model has no mask, or several.

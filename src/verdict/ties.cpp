@@ -21,7 +21,7 @@ class Nearness {
     std::ranges::nth_element(scores, middle);
     const double centre = scores.size() > 1 ? *middle : 0;
     std::ranges::transform(scores, scores.begin(), [&](double score) { return score - centre; });
-    typical_ = typical_size(scores);
+    typical_ = typical_size(std::vector<float>(scores.begin(), scores.end()));
   }
 
   bool operator()(double a, double b) const {
