@@ -24,12 +24,17 @@ constexpr auto kFields = std::to_array<Field>({
     {"phone_stream_share", &LatencyParameters::phone_stream_share},
     {"prefetch_mb", &LatencyParameters::prefetch_mb},
     {"a14_call_ms", &LatencyParameters::a14_call_ms},
+    {"mac_call_ms", &LatencyParameters::mac_call_ms},
     {"pass_us", &LatencyParameters::pass_us},
-    {"on_chip_bytes_per_kflop", &LatencyParameters::on_chip_bytes_per_kflop},
+    {"on_chip_gbps", &LatencyParameters::on_chip_gbps},
     {"shortest_sum", &LatencyParameters::shortest_sum},
     {"fewest_positions", &LatencyParameters::fewest_positions},
-    {"attention_passes", &LatencyParameters::attention_passes},
+    {"softmax_passes", &LatencyParameters::softmax_passes},
+    {"transpose_passes", &LatencyParameters::transpose_passes},
+    {"light_passes", &LatencyParameters::light_passes},
     {"exposed_share", &LatencyParameters::exposed_share},
+    {"cpu_op_us", &LatencyParameters::cpu_op_us},
+    {"cpu_gbps", &LatencyParameters::cpu_gbps},
 });
 
 /// In place of compute units, for a time that was taken without Core ML and its planner.
@@ -45,10 +50,11 @@ struct Case {
 
   double ms(const LatencyParameters& parameters) const {
     const Forecast result = forecast(graph, target, parameters);
+    const LatencyModel times(*target.chip, parameters);
     if (!is_forced || result.ms_on(Unit::Cpu) == 0) {
-      return result.ms;
+      return result.ms - (is_forced ? times.call_ms() : 0);
     }
-    double total = LatencyModel(*target.chip, parameters).dispatch_ms();
+    double total = times.dispatch_ms();
     for (const OpForecast& op : result.ops) {
       total += op.ane_ms;
     }

@@ -1,7 +1,7 @@
 """Measures the time model against published timings, and fits its parameters.
 
-Needs build/bin/aneroid, build/bin/forecast_times (-DANEROID_BENCHMARKS=ON) and a folder of
-reference timings: labels.jsonl with its graphs, and published.csv. See docs/accuracy.md.
+Needs build/bin/aneroid, build/bin/forecast_times (-DANEROID_BENCHMARKS=ON) and the folder of
+reference timings, which holds latency/ and whole-models/latency/. See docs/accuracy.md.
 """
 
 import argparse
@@ -12,7 +12,7 @@ import subprocess
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -23,26 +23,24 @@ from scripts.compressed_graphs import compress
 ROOT = Path(__file__).resolve().parent.parent
 Vector = NDArray[np.float64]
 
-FITTED = (
-    "vision",
-    "apple-cnn",
-    "static-llama",
-    "lm-head",
-    "m5pro-coreml",
-    "m6-coreml",
-    "m4-coreml",
-)
+# The families of real models have this before their names.
+WHOLE = "whole "
+NOT_FITTED = {"apple-opt", "gpt2", "direct"}
 # How strongly each parameter is drawn to a physically plausible value, which is 1 unless given.
 PULL = 0.002
 PLAUSIBLE = {
     "phone_stream_share": 0.85,
     "prefetch_mb": 10,
     "a14_call_ms": 0.2,
-    "on_chip_bytes_per_kflop": 20,
+    "mac_call_ms": 0.05,
+    "on_chip_gbps": 300,
     "shortest_sum": 128,
     "fewest_positions": 48,
-    "attention_passes": 6,
+    "softmax_passes": 4,
+    "transpose_passes": 2,
     "exposed_share": 0.1,
+    "cpu_op_us": 0.5,
+    "cpu_gbps": 50,
 }
 
 
@@ -113,13 +111,22 @@ def rebuild_compressed(row: dict[str, str], reference: Path) -> str | None:
     return compress(subprocess.check_output(command, text=True), form)
 
 
-def timings(reference: Path, scratch: Path) -> Iterator[Timing]:
-    """Every timing for which there is a graph."""
-    for line in (reference / "labels.jsonl").read_text().splitlines():
+def labelled(folder: Path) -> Iterator[Timing]:
+    """The timings that come with their graphs. Each model is a family, in all of its forms."""
+    for line in (folder / "labels.jsonl").read_text().splitlines():
         label = json.loads(line)
-        if "Llama" not in label["model"]:
-            file = reference / label["file"]
-            yield Timing("vision", label["model"], label["chip"], "cpu_and_ne", file, label["ms"])
+        family = WHOLE + re.split("[ -]", label["model"])[0]
+        units, file = label.get("units") or "cpu_and_ne", folder / label["file"]
+        yield Timing(family, label["model"], label["chip"], units, file, label["ms"])
+
+
+def timings(shared: Path, scratch: Path) -> Iterator[Timing]:
+    """Every timing for which there is a graph."""
+    yield from labelled(shared / "whole-models/latency")
+    reference = shared / "latency"
+    for timing in labelled(reference):
+        if "Llama" not in timing.name:
+            yield replace(timing, family="vision")
     with (reference / "published.csv").open() as table:
         for row in csv.DictReader(table):
             if text := rebuild(row) or rebuild_compressed(row, reference):
@@ -165,6 +172,8 @@ def least_squares(residuals: Callable[[Vector], Vector], start: Vector) -> Vecto
                 point, damping = point + move, damping / 3
                 break
             damping *= 4
+        if np.sum(residuals(point) ** 2) > 0.998 * np.sum(here**2):
+            break
     return point
 
 
@@ -191,8 +200,9 @@ def summary(errors: Vector) -> str:
 def report(forecaster: Forecaster, cases: list[Timing], options: argparse.Namespace) -> None:
     """Prints what was asked for."""
     point = np.log(forecaster.defaults)
+    fitted = {case.family for case in cases} - NOT_FITTED
     if options.fit:
-        point = fit(forecaster, cases, set(FITTED))
+        point = fit(forecaster, cases, fitted)
         for name, value in zip(forecaster.names, np.exp(point), strict=True):
             print(f"{name} = {value:.3g}")
     errors = forecaster.errors(point)
@@ -200,16 +210,20 @@ def report(forecaster: Forecaster, cases: list[Timing], options: argparse.Namesp
         for case, error in zip(cases, errors, strict=True):
             forecast = case.ms * np.exp(error)
             print(f"{case.name}, {case.chip}: {forecast:.3g} ms, published {case.ms:.4g}")
+    held_out = errors.copy()
     for family in dict.fromkeys(case.family for case in cases):
         chosen = np.array([case.family == family for case in cases])
-        line = f"{family:14}{chosen.sum():3} timings, {summary(errors[chosen])}"
-        if family not in FITTED:
+        line = f"{family:18}{chosen.sum():3} timings, {summary(errors[chosen])}"
+        if family in NOT_FITTED:
             line += ", not fitted on"
         elif options.hold_out:
-            without = forecaster.errors(fit(forecaster, cases, set(FITTED) - {family}))
-            line += f"; held out: {summary(without[chosen])}"
-        print(line)
-    print(f"within 1.5x: {np.sum(np.abs(errors) <= np.log(1.5))} of {len(cases)}")
+            held_out[chosen] = forecaster.errors(fit(forecaster, cases, fitted - {family}))[chosen]
+            line += f"; held out: {summary(held_out[chosen])}"
+        print(line, flush=True)
+    whole = np.array([case.family.startswith(WHOLE) for case in cases])
+    for name, own in (("whole models", held_out[whole]), ("all", held_out)):
+        within = np.sum(np.abs(own) <= np.log(1.5))
+        print(f"{name}: {summary(own)}, {within} of {len(own)} within 1.5x")
 
 
 def main() -> None:

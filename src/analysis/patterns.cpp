@@ -96,4 +96,9 @@ std::optional<double> scalar_of(const Graph& graph, const Op& op, std::string_vi
   return values.empty() ? std::nullopt : std::optional(values[0]);
 }
 
+bool moves_last_axis(const Graph& graph, const Op& op) {
+  const Shape order = op.type == "transpose" ? graph.integers(op, "perm") : Shape();
+  return !order.empty() && order.back() != -1 && order.back() != std::ssize(order) - 1;
+}
+
 }  // namespace aneroid

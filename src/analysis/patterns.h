@@ -45,4 +45,7 @@ std::vector<double> small_constant(const Graph& graph, ValueId id, int64_t most 
 /// The value of the argument `parameter`, if it is a constant of one element.
 std::optional<double> scalar_of(const Graph& graph, const Op& op, std::string_view parameter);
 
+/// Whether `op` is a `transpose` that moves the last axis.
+bool moves_last_axis(const Graph& graph, const Op& op);
+
 }  // namespace aneroid

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <unordered_set>
 
 #include "analysis/layers.h"
 #include "ane/planner.h"
@@ -15,6 +16,10 @@ namespace {
 constexpr double kSpread = 1.5;
 /// The same where the CPU or GPU takes most of the time, of which few timings are public.
 constexpr double kSpreadOffAne = 3;
+/// On iOS 18, ops between two on the CPU stay there with them (pytorch/executorch 8445). On macOS 27
+/// they go with their readers (FluidInference/mobius, jvcleave/DepthStudies). For macOS 26 there
+/// is only a count of ops, which both would fit, and this the better.
+constexpr int kFirstSinkingOs = 26;
 constexpr double kShortestShownMs = 0.01;
 
 /// The steps of one forecast, in the order that `run` takes them.
@@ -42,6 +47,7 @@ class Forecaster {
   std::string exclusion() const;
   void exclude(const std::string& reason);
   void place();
+  void sink_into_engine(std::vector<bool>& path);
   void explain(size_t index, bool is_worth_it, const Op* blocker);
   std::vector<const Op*> nearest_blockers() const;
   void time_segments();
@@ -58,6 +64,8 @@ class Forecaster {
   double fetched_ms_ = 0;
   /// For each op, the top-level loop or branch that it lies in.
   std::vector<const Op*> enclosing_;
+  /// The places of the ops, in the order in which they run.
+  std::vector<size_t> order_;
 };
 
 int64_t whole_bytes(double bytes) {
@@ -85,6 +93,7 @@ void Forecaster::collect(const Block& block, const Op* outermost) {
     if (op.is_constant()) {
       continue;
     }
+    order_.push_back(result_.ops.size());
     OpForecast& entry = result_.ops.emplace_back();
     entry.op = &op;
     entry.support = support_of(graph_, op, target_);
@@ -125,7 +134,10 @@ void Forecaster::place() {
     costs[i] = planner_cost(graph_, *result_.ops[i].op);
     eligible[i] = is_eligible(i);
   }
-  const std::vector<bool> path = cheapest_path(costs, eligible);
+  std::vector<bool> path = cheapest_path(costs, eligible);
+  if (target_.os >= kFirstSinkingOs) {
+    sink_into_engine(path);
+  }
   // An op that would be on the Neural Engine if every op could be is dragged, not too small.
   const std::vector<bool> ideal = cheapest_path(costs, std::vector<bool>(count, true));
   for (size_t i = 0; i < count; ++i) {
@@ -137,6 +149,34 @@ void Forecaster::place() {
       explain(i, ideal[i], blockers[i]);
     }
   }
+}
+
+/// Moves each op that the path left on the CPU, but that only the Neural Engine reads, to the start
+/// of the next segment there.
+void Forecaster::sink_into_engine(std::vector<bool>& path) {
+  std::unordered_set<const Op*> on_engine;
+  const auto feeds_only_engine = [&](ValueId id) {
+    return !graph_.uses.is_returned(id) &&
+           std::ranges::all_of(graph_.uses.users(id),
+                               [&](const Op* user) { return on_engine.contains(user); });
+  };
+  // The place of the op before which each one runs.
+  std::vector<size_t> turns = order_;
+  std::optional<size_t> next_on_engine;
+  for (size_t i = path.size(); i-- > 0;) {
+    const Op* op = result_.ops[i].op;
+    if (path[i]) {
+      next_on_engine = i;
+    } else if (next_on_engine && is_eligible(i) && !op->outputs.empty() &&
+               std::ranges::all_of(op->outputs, feeds_only_engine)) {
+      path[i] = true;
+      turns[i] = *next_on_engine;
+    }
+    if (path[i]) {
+      on_engine.insert(op);
+    }
+  }
+  std::ranges::stable_sort(order_, {}, [&](size_t i) { return turns[i]; });
 }
 
 /// For each op on the CPU, the nearest ineligible op of its segment, or null.
@@ -187,7 +227,8 @@ void Forecaster::time_segments() {
       holders[static_cast<size_t>(id)] = kWithApp;
     }
   }
-  for (OpForecast& entry : result_.ops) {
+  for (const size_t place : order_) {
+    OpForecast& entry = result_.ops[place];
     const bool is_ane = entry.unit == Unit::Ane;
     if (result_.segments.empty() || result_.segments.back().unit != entry.unit) {
       result_.segments.push_back(
@@ -214,8 +255,12 @@ void Forecaster::time_segments() {
           entry.op->type == "read_state" ? kEverywhere : entry.segment;
     }
     entry.ms = is_ane ? entry.ane_ms : model_.cpu_ms(graph_, *entry.op);
-    segment.last = entry.op->index;
+    segment.first = std::min(segment.first, entry.op->index);
+    segment.last = std::max(segment.last, entry.op->index);
     segment.ms += entry.ms;
+  }
+  if (!result_.segments.empty()) {
+    result_.segments[0].overhead_ms += model_.call_ms();
   }
   double off_ane_ms = 0;
   for (Segment& segment : result_.segments) {

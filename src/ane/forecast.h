@@ -48,10 +48,10 @@ struct OpForecast {
   int segment = 0;
 };
 
-/// Consecutive ops on one unit.
+/// Ops on one unit that are consecutive in the planner's order.
 struct Segment {
   Unit unit = Unit::Cpu;
-  /// Op indices.
+  /// The lowest and highest op index. Where the planner reorders, others may lie between them.
   int first = 0;
   int last = 0;
   /// Includes `overhead_ms`.

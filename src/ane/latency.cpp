@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "analysis/layers.h"
+#include "analysis/patterns.h"
 #include "ir/core_ml_facts.h"
 #include "support/text.h"
 
@@ -19,9 +20,9 @@ constexpr double kTopkMsPerElement = 8e-6;
 /// An A16's CPU took 12 ms over 525 MB of decoded weights, which is this share of its bandwidth.
 constexpr double kPhoneCpuShare = 0.85;
 /// In the same profile, 33.5 MB of caches took 2.8 ms to reach the Neural Engine and 2 ms to pass
-/// between two of its segments, which is this share of the CPU's rate.
+/// between two of its segments, which is this share of the rate above.
 constexpr double kHandoverShare = 0.32;
-constexpr double kCpuOpMs = 0.001;
+constexpr double kHostCallMs = 0.001;
 /// Portable kernels are scalar loops on one core. Assumed: no timing of them is public.
 constexpr double kHostFlopsPerMs = 2e6;
 constexpr double kHostBytesPerMs = 10e6;
@@ -94,9 +95,9 @@ std::optional<ValueId> shortcut_of(const Graph& graph, const Op& op) {
   return follows_conv(op.input("y")) ? op.input("x") : std::nullopt;
 }
 
-/// How many times `op` reads its input: for statistics, and then for the result.
-int passes_of(const Op& op) {
-  return is_one_of(op, {"softmax", "layer_norm", "instance_norm"}) ? 3 : 1;
+/// Whether `op` needs statistics of its input before it can give any result.
+bool is_normalizing(const Op& op) {
+  return is_one_of(op, {"softmax", "layer_norm", "instance_norm"});
 }
 
 /// Whether `op` works on activations that are held in 8 bits between layers.
@@ -108,17 +109,20 @@ bool is_quantized(const Graph& graph, const Op& op) {
 /// Whether `op` can work on one tile of its input at a time.
 bool is_local(const Graph& graph, const Op& op) {
   return is_fused(graph, op) ||
-         is_one_of(op, {"conv", "linear", "add", "sub", "mul", "relu", "max_pool", "avg_pool"});
+         is_one_of(op, {"conv", "linear", "add", "sub", "mul", "relu", "max_pool", "avg_pool", "select"});
 }
 
-/// A tensor stays on chip if it fits, or if it passes tile by tile from one op to the next.
+/// A tensor stays on chip if one image of its batch fits, since the compiler cuts intermediates into
+/// tiles of that size, or if it passes tile by tile from one op to the next.
 bool is_on_chip(const Graph& graph, ValueId id) {
   const Op* producer = graph.uses.producer(id);
   if (producer == nullptr || producer->type == "read_state" || graph.uses.is_returned(id)) {
     return false;
   }
   const std::vector<const Op*>& users = graph.uses.users(id);
-  return graph.bytes(id) <= kOnChipBytes ||
+  const Shape& shape = graph.shape(id);
+  const double batch = shape.size() > 3 ? static_cast<double>(shape[0]) : 1;
+  return graph.bytes(id) <= batch * kOnChipBytes ||
          (users.size() == 1 && is_local(graph, *producer) && is_local(graph, *users[0]));
 }
 
@@ -163,11 +167,12 @@ LatencyModel::LatencyModel(const Chip& chip, const LatencyParameters& parameters
     : chip_(chip),
       parameters_(parameters),
       stream_rate_(chip.memory_gbps * 1e6 * (chip.is_phone() ? parameters.phone_stream_share : 1)),
-      on_chip_rate_(chip.ane_tflops * 1e6 * parameters.on_chip_bytes_per_kflop),
-      cpu_rate_(chip.memory_gbps * 1e6 * (chip.is_phone() ? kPhoneCpuShare : 1)) {}
+      on_chip_rate_(parameters.on_chip_gbps * 1e6 * chip.engines),
+      copy_rate_(chip.memory_gbps * 1e6 * (chip.is_phone() ? kPhoneCpuShare : 1)),
+      cpu_rate_(std::min(copy_rate_, parameters.cpu_gbps * 1e6)) {}
 
 void LatencyModel::add_operand(Traffic& traffic, const Graph& graph, const Op& op, ValueId id,
-                               int passes) const {
+                               double passes) const {
   const double touched = touched_bytes(graph, op, id);
   if (graph.uses.is_constant(id)) {
     // The first generation streams palettes as they are stored, but expands integers beforehand.
@@ -176,16 +181,26 @@ void LatencyModel::add_operand(Traffic& traffic, const Graph& graph, const Op& o
         std::min(is_expanded ? touched : stored_bytes(graph, id), touched) / stream_rate_;
     return;
   }
-  add_activation(traffic, passes * touched * (is_quantized(graph, op) ? 0.5 : 1),
+  add_activation(traffic, touched * (is_quantized(graph, op) ? 0.5 : 1), passes,
                  is_on_chip(graph, id));
 }
 
-void LatencyModel::add_activation(Traffic& traffic, double bytes, bool stays_on_chip) const {
-  if (stays_on_chip) {
-    traffic.on_chip_ms += bytes / on_chip_rate_;
-  } else {
-    traffic.spilled_ms += bytes / stream_rate_;
+void LatencyModel::add_activation(Traffic& traffic, double bytes, double passes, bool stays_on_chip) const {
+  // What spills crosses main memory once, however often the op then goes over its tiles.
+  traffic.spilled_ms += stays_on_chip ? 0 : bytes / stream_rate_;
+  traffic.on_chip_ms += bytes * passes / on_chip_rate_;
+}
+
+/// How many times `op` reads its input.
+double LatencyModel::reads_of(const Op& op) const {
+  return op.type == "softmax" ? parameters_.softmax_passes : (is_normalizing(op) ? 2 : 1);
+}
+
+double LatencyModel::traffic_factor(const Graph& graph, const Op& op) const {
+  if (moves_last_axis(graph, op)) {
+    return parameters_.transpose_passes;
   }
+  return has_trait(op, kMovesData | kElementwise | kReduces) ? parameters_.light_passes : 1;
 }
 
 LatencyModel::Traffic LatencyModel::traffic_of(const Graph& graph, const Op& op) const {
@@ -194,12 +209,14 @@ LatencyModel::Traffic LatencyModel::traffic_of(const Graph& graph, const Op& op)
     add_operand(traffic, graph, op, *shortcut, 1);
     return traffic;
   }
-  for_each_operand(op, [&](ValueId id) { add_operand(traffic, graph, op, id, passes_of(op)); });
+  const double factor = traffic_factor(graph, op);
+  for_each_operand(op, [&](ValueId id) { add_operand(traffic, graph, op, id, factor * reads_of(op)); });
   for (const ValueId id : op.outputs) {
-    add_operand(traffic, graph, op, id, 1);
+    add_operand(traffic, graph, op, id, factor);
   }
+  // As if it were spelt out: a product writes the scores, a softmax rewrites them, a product reads.
   const double scores = 2 * attention_scores(graph, op);
-  add_activation(traffic, parameters_.attention_passes * scores, scores <= kOnChipBytes);
+  add_activation(traffic, 4 * scores, (3 + parameters_.softmax_passes) / 4, scores <= kOnChipBytes);
   return traffic;
 }
 
@@ -237,7 +254,7 @@ double LatencyModel::ane_ms(const Graph& graph, const Op& op, double& fetched_ms
   const double ahead = std::min(fetched_ms, traffic.weights_ms);
   const double memory = traffic.weights_ms - ahead + traffic.spilled_ms;
   const double moving = memory + traffic.on_chip_ms;
-  const double ms = passes_of(op) * parameters_.pass_us * 1e-3 + std::max(arithmetic, moving) +
+  const double ms = (is_normalizing(op) ? 3 : 1) * parameters_.pass_us * 1e-3 + std::max(arithmetic, moving) +
                     parameters_.exposed_share * std::min(arithmetic, moving);
   fetched_ms =
       std::min(fetched_ms - ahead + ms - memory, parameters_.prefetch_mb * 1e6 / stream_rate_);
@@ -248,9 +265,13 @@ double LatencyModel::dispatch_ms() const {
   return chip_.dispatch_ms + (chip_.name == "a14" ? parameters_.a14_call_ms : 0);
 }
 
+double LatencyModel::call_ms() const {
+  return chip_.is_phone() ? 0 : parameters_.mac_call_ms;
+}
+
 double LatencyModel::cpu_ms(const Graph& graph, const Op& op) const {
   if (is_view(op) || !op.blocks.empty()) {
-    return kCpuOpMs;
+    return parameters_.cpu_op_us * 1e-3;
   }
   // The CPU works on decoded weights, so compression saves it nothing.
   double bytes = 0;
@@ -261,22 +282,22 @@ double LatencyModel::cpu_ms(const Graph& graph, const Op& op) const {
   const bool is_half =
       !op.outputs.empty() && graph.function[op.outputs[0]].type.dtype == DType::F16;
   const double arithmetic = product_flops(graph, op) / (chip_.cpu_tflops * (is_half ? 1e9 : 0.5e9));
-  return kCpuOpMs + std::max(arithmetic, bytes / cpu_rate_);
+  return parameters_.cpu_op_us * 1e-3 + std::max(arithmetic, bytes / cpu_rate_);
 }
 
 double LatencyModel::handover_ms(double bytes) const {
-  return bytes / (cpu_rate_ * kHandoverShare);
+  return bytes / (copy_rate_ * kHandoverShare);
 }
 
 double LatencyModel::conversion_ms(double elements, DType from, DType to) const {
   const double bytes = elements * (bits_of(from) + bits_of(to)) / 8;
   // Only this conversion has a vectorised path; the others go element by element.
   const bool is_fast = from == DType::F16 && to == DType::F32;
-  return bytes / (is_fast ? cpu_rate_ : kHostBytesPerMs);
+  return bytes / (is_fast ? copy_rate_ : kHostBytesPerMs);
 }
 
 double LatencyModel::host_kernel_ms(double bytes, double flops) const {
-  return kCpuOpMs +
+  return kHostCallMs +
          std::max(bytes / std::min(kHostBytesPerMs, stream_rate_), flops / kHostFlopsPerMs);
 }
 

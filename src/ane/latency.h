@@ -9,23 +9,34 @@ namespace aneroid {
 /// scripts/fit_latency.py prints.
 struct LatencyParameters {
   /// The share of a phone's nominal memory bandwidth at which weights stream.
-  double phone_stream_share = 0.934;
+  double phone_stream_share = 0.855;
   /// How far the weights are fetched ahead while memory would otherwise be idle.
-  double prefetch_mb = 3.35;
+  double prefetch_mb = 2.42;
   /// What each call takes besides on the A14, whose timings all have such a floor.
-  double a14_call_ms = 0.0612;
+  double a14_call_ms = 0.128;
+  /// What Core ML takes for each call on a Mac, where published times are mostly from Python.
+  double mac_call_ms = 0.0602;
   /// The fixed cost of one pass of the Neural Engine over its data.
-  double pass_us = 0.168;
-  /// Activation bytes moved on chip per thousand operations of peak arithmetic.
-  double on_chip_bytes_per_kflop = 6.68;
+  double pass_us = 0.115;
+  /// The rate at which one engine moves activations on chip. Unlike its arithmetic, it has hardly
+  /// grown from chip to chip.
+  double on_chip_gbps = 126;
   /// A product that sums fewer terms than this, as a depthwise convolution does, takes as long.
-  double shortest_sum = 352;
+  double shortest_sum = 314;
   /// Each weight meets this many positions at once, so a layer with fewer takes as long.
-  double fewest_positions = 58.4;
-  /// How many times fused attention moves its scores.
-  double attention_passes = 12.6;
+  double fewest_positions = 58.2;
+  /// How many times a softmax reads its input, fused in attention or not.
+  double softmax_passes = 9.49;
+  /// What traffic counts for in a `transpose` that moves the last axis, which is the contiguous one.
+  double transpose_passes = 3.8;
+  /// The same in other moves and in elementwise ops, much of which rides along with a neighbour.
+  double light_passes = 0.0741;
   /// The share of the shorter of an op's arithmetic and its traffic that the longer does not hide.
-  double exposed_share = 0.141;
+  double exposed_share = 0.114;
+  /// The fixed cost of an op on the CPU.
+  double cpu_op_us = 0.0745;
+  /// The most that the CPU moves. Core ML uses too few cores to reach a large chip's bandwidth.
+  double cpu_gbps = 66.9;
 };
 
 /// Times on one chip for warm, back-to-back calls, from the bytes moved and the arithmetic done.
@@ -42,6 +53,8 @@ class LatencyModel {
 
   /// Starting the Neural Engine once.
   double dispatch_ms() const;
+  /// Calling the model once, wherever it runs.
+  double call_ms() const;
   /// Passing `bytes` between the app or the CPU and the Neural Engine.
   double handover_ms(double bytes) const;
 
@@ -59,8 +72,10 @@ class LatencyModel {
   };
 
   void add_operand(Traffic& traffic, const Graph& graph, const Op& op, ValueId id,
-                   int passes) const;
-  void add_activation(Traffic& traffic, double bytes, bool stays_on_chip) const;
+                   double passes) const;
+  void add_activation(Traffic& traffic, double bytes, double passes, bool stays_on_chip) const;
+  double reads_of(const Op& op) const;
+  double traffic_factor(const Graph& graph, const Op& op) const;
   Traffic traffic_of(const Graph& graph, const Op& op) const;
   double arithmetic_ms(const Graph& graph, const Op& op) const;
 
@@ -69,6 +84,7 @@ class LatencyModel {
   /// In bytes per millisecond.
   double stream_rate_;
   double on_chip_rate_;
+  double copy_rate_;
   double cpu_rate_;
 };
 

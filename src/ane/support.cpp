@@ -23,6 +23,44 @@ Support refuse(Obstacle obstacle, Evidence evidence, bool extrapolated, std::str
   return {false, obstacle, std::move(reason), evidence, extrapolated};
 }
 
+/// Whether `op` is a `slice_update` that lies between a `read_state` and a `write_state`.
+bool updates_state(const Graph& graph, const Op& op) {
+  const auto x = op.input("x");
+  return op.type == "slice_update" && x && !op.outputs.empty() &&
+         graph.uses.producer(*x, "read_state") != nullptr &&
+         std::ranges::any_of(graph.uses.users(op.outputs[0]),
+                             [](const Op* user) { return user->type == "write_state"; });
+}
+
+/// Whether `op` only works out where a state is written. Such int32 ops are recorded on the Neural
+/// Engine with the write (john-rocky/CoreML-LLM, Gemma 4), which takes them as an address.
+bool is_state_address(const Graph& graph, const Op& op, int steps = 4) {
+  if (steps == 0 || op.outputs.size() != 1 ||
+      graph.function[op.outputs[0]].type.dtype != DType::I32 ||
+      !(is_one_of(op, {"add", "concat"}) || has_trait(op, kReshapes))) {
+    return false;
+  }
+  const std::vector<const Op*>& users = graph.uses.users(op.outputs[0]);
+  return !users.empty() && !graph.uses.is_returned(op.outputs[0]) &&
+         std::ranges::all_of(users, [&](const Op* user) {
+           return updates_state(graph, *user) || is_state_address(graph, *user, steps - 1);
+         });
+}
+
+/// The taps that the compiler leaves of a kernel when it turns the stride into channels. It does so
+/// by twos and threes: an M1 refused 14x14 at a stride of 14 (jvcleave/DepthStudies).
+int64_t taps_after_folding(int64_t kernel, int64_t stride) {
+  int64_t rest = std::max<int64_t>(stride, 1);
+  for (const int64_t factor : {2, 3}) {
+    while (rest % factor == 0) {
+      rest /= factor;
+    }
+  }
+  // Every stride up to 8 was taken by an M4.
+  const bool folds = stride > 0 && (rest == 1 || stride <= 8);
+  return folds ? (kernel - 1) / stride + 1 : kernel;
+}
+
 /// Asks of one op each question that can keep it off the Neural Engine.
 class Judge {
  public:
@@ -44,13 +82,16 @@ class Judge {
   Refusal form() const;
 
   bool is_unsurveyed() const { return chip_.generation != kSurveyed; }
+  /// Inferred from one count: all but one op of Qwen3, whose 151936 logits are then cast, ran on the
+  /// engine of an M5 Pro under macOS 26 (FluidInference/mobius).
+  bool splits_layer() const {
+    return op_.type == "linear" && chip_.generation >= 17 && target_.os >= 26;
+  }
   bool is_computed(std::string_view parameter) const {
     return op_.input(parameter) && !graph_.is_constant(op_, parameter);
   }
   /// The first refusal that `ask` gives for a computed argument or a result.
   Refusal for_tensors(Refusal (Judge::*ask)(ValueId) const) const;
-  /// Whether this `slice_update` lies between a `read_state` and a `write_state`.
-  bool updates_state() const;
 
   const Graph& graph_;
   const Op& op_;
@@ -63,6 +104,9 @@ Support Judge::verdict() const {
   if (record != nullptr && record->since == OpRecord::kNever) {
     return refuse(Obstacle::OpType, record->evidence, !record->through_core_ml,
                   fmt::format("the Neural Engine has no {}", op_.type));
+  }
+  if (is_state_address(graph_, op_)) {
+    return {true, Obstacle::None, "", Evidence::MeasuredOnce, is_unsurveyed()};
   }
   for (const auto ask :
        {&Judge::runtime_slice, &Judge::runtime_indices, &Judge::dtypes, &Judge::extents,
@@ -89,6 +133,10 @@ Refusal Judge::for_tensors(Refusal (Judge::*ask)(ValueId) const) const {
     if (op_.type == "slice_update" && argument.name != "x" && argument.name != "update") {
       continue;
     }
+    // Only its shape is read.
+    if (op_.type == "fill_like" && argument.name == "ref_tensor") {
+      continue;
+    }
     for (const ValueId id : argument.values) {
       if (Refusal refusal = graph_.uses.is_constant(id) ? Refusal() : (this->*ask)(id)) {
         return refusal;
@@ -101,13 +149,6 @@ Refusal Judge::for_tensors(Refusal (Judge::*ask)(ValueId) const) const {
     }
   }
   return {};
-}
-
-bool Judge::updates_state() const {
-  const auto x = op_.input("x");
-  return x && !op_.outputs.empty() && graph_.uses.producer(*x, "read_state") != nullptr &&
-         std::ranges::any_of(graph_.uses.users(op_.outputs[0]),
-                             [](const Op* user) { return user->type == "write_state"; });
 }
 
 Refusal Judge::runtime_slice() const {
@@ -185,6 +226,9 @@ Refusal Judge::extents_of(ValueId id) const {
   for (int axis = 0; axis < rank; ++axis) {
     const bool is_channels =
         axis == rank - 1 ? ends_in_channels : axis == 1 && starts_with_channels;
+    if (is_channels && splits_layer() && id == op_.outputs.at(0)) {
+      continue;
+    }
     const int64_t limit = is_channels ? channel_limit(chip_) : extent_limit(chip_, rank, axis);
     if (shape[axis] > limit) {
       return refuse(Obstacle::Extent, Evidence::MeasuredByTwoOrMore,
@@ -244,11 +288,8 @@ Refusal Judge::kernel_size() const {
   }
   const Shape kernel(weight.begin() + 2, weight.end());
   const std::vector<int64_t> strides = graph_.integers(op_, "strides");
-  // The compiler turns a stride into channels, which shortens the kernel by as much.
   const auto taps = [&](size_t back) {
-    return (Graph::from_end(kernel, back) - 1) /
-               std::max<int64_t>(Graph::from_end(strides, back), 1) +
-           1;
+    return taps_after_folding(Graph::from_end(kernel, back), Graph::from_end(strides, back));
   };
   const bool is_first = chip_.generation == 13;
   if ((taps(1) <= (is_first ? 13 : 15) && taps(2) <= (is_first ? 29 : 31)) ||
@@ -259,7 +300,7 @@ Refusal Judge::kernel_size() const {
 }
 
 Refusal Judge::form() const {
-  if (op_.type == "slice_update" && !updates_state()) {
+  if (op_.type == "slice_update" && !updates_state(graph_, op_)) {
     return refuse(Obstacle::Form, Evidence::MeasuredOnce, true,
                   "the Neural Engine takes slice_update only between read_state and write_state");
   }

@@ -34,6 +34,8 @@ struct Chip {
   double dispatch_ms;
   /// The fp16 rate of the CPU's matrix unit.
   double cpu_tflops;
+  /// How many Neural Engines share one model, and the arithmetic above.
+  int engines = 1;
 
   bool is_phone() const { return name.starts_with('a'); }
 };

@@ -4,7 +4,6 @@
 #include <ranges>
 #include <set>
 
-#include "ane/forecast.h"
 #include "ane/support.h"
 #include "passes/building.h"
 #include "passes/passes.h"

@@ -26,11 +26,13 @@ function stretchButton(program, stretch, showOps) {
   const label = `${UNIT_NAMES[stretch.unit] ?? "ANE and CPU"} ${formatTime(stretch.ms)}`;
   const { first, last } = stretch;
   const ops = first === last ? `op ${first}` : `ops ${first} to ${last}`;
+  const holds = (op) =>
+    op.index >= first && op.index <= last && [op.unit, "mixed"].includes(stretch.unit);
   const attributes = {
     style: `flex-grow: ${1000 * share}`,
     title: `${label}, ${ops}`,
     "aria-label": `${label}, ${ops}`,
-    onclick: () => showOps(program, ops, (op) => op.index >= first && op.index <= last),
+    onclick: () => showOps(program, ops, holds),
   };
   const isLabelled = share >= LABELLED_SHARE && stretch.unit !== "mixed";
   return el(`button.${stretch.unit}`, attributes, isLabelled && label);

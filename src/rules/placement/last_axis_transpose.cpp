@@ -1,13 +1,9 @@
 #include "rules/catalogue.h"
+#include "analysis/patterns.h"
 #include "rules/placement/detour.h"
 
 namespace aneroid::rules {
 namespace {
-
-bool moves_last_axis(const Graph& graph, const Op& op) {
-  const std::vector<int64_t> order = graph.integers(op, "perm");
-  return !order.empty() && order.back() != -1 && order.back() != std::ssize(order) - 1;
-}
 
 void check_last_axis_transpose(Subject& subject) {
   const Ops ops = subject.eligible_ops({"transpose"}, [&](const Op& op) {
