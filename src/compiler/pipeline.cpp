@@ -78,10 +78,16 @@ void repair(Built& built, const Settings& settings) {
     const bool lacks_host = settings.is_self_contained() && (repair.moves_boundary || is_cut);
     const bool undoes_choice =
         !settings.compression.is_empty() && repair.stage == Repair::Stage::Weights;
-    return !built.model.host ? is_cut : !lacks_host && !undoes_choice;
+    // `keep_on_engine` does that stage's work, whether or not a rule asks for it.
+    const bool is_left = repair.stage == Repair::Stage::Order;
+    return !built.model.host ? is_cut : !lacks_host && !undoes_choice && !is_left;
   };
   for (RepairAttempt& attempt : apply_repairs(built.model, {settings.target, is_wanted}, false)) {
-    if (attempt.is_applied || attempt.repair->purpose != Repair::Purpose::Speed) {
+    const auto is_same = [&](const RepairAttempt& other) {
+      return other.repair == attempt.repair && other.function == attempt.function;
+    };
+    if (attempt.is_applied || (attempt.repair->purpose != Repair::Purpose::Speed &&
+                               std::ranges::none_of(built.repairs, is_same))) {
       built.repairs.push_back(std::move(attempt));
     }
   }
@@ -104,8 +110,13 @@ Built join(std::vector<NamedProgram> methods, std::span<const Job> jobs, const S
   repair(built, settings);
   // Work on positions, masks and caches interrupts the Neural Engine, if too briefly to warn of.
   for (const FunctionSite& site : function_sites(built.model)) {
-    passes::keep_on_engine(edit_function(built.model, site),
-                           target_for(built.model, site, settings.target));
+    const Target target = target_for(built.model, site, settings.target);
+    if (auto speedup = passes::keep_on_engine(edit_function(built.model, site), target)) {
+      built.speedups.push_back(std::move(*speedup));
+    }
+  }
+  if (!built.speedups.empty()) {
+    repair(built, settings);  // The new ops may have faults of their own.
   }
   show_pass(settings.options, "repair", built.model);
   if (!settings.boundary.is_package) {

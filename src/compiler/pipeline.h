@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ane/speedup.h"
 #include "compiler/settings.h"
 #include "rules/repairing.h"
 
@@ -25,6 +26,7 @@ struct Built {
   Model model;
   /// Those that were made, and those that failed although they were needed.
   std::vector<RepairAttempt> repairs;
+  std::vector<Speedup> speedups;
 };
 
 /// The passes that come before compression (compression.h) and the choice of precision.

@@ -19,6 +19,13 @@ Dims leading_merged(const Dims& sizes, size_t rank) {
   return sizes.size() <= rank ? sizes : joined({product(sizes, 0, merged)}, part(sizes, merged));
 }
 
+/// Whether Core ML takes a tensor of `shape` once its axes of size 1 are gone, but for `kept`. That
+/// is better than merging others, whose length might pass the Neural Engine's limit.
+bool fits_without_ones(const Shape& shape, int kept = -1) {
+  const auto ones = std::ranges::count(shape, 1) - (kept >= 0 && shape[kept] == 1 ? 1 : 0);
+  return is_static(shape) && std::ssize(shape) - ones <= kMaxCoreMlRank;
+}
+
 /// Applies `work` to `x` as [before, axis, after], and gives the axis whatever size it then has.
 template <typename Work>
 Var on_axis(Var x, int axis, Work work) {
@@ -26,6 +33,16 @@ Var on_axis(Var x, int axis, Work work) {
   const Var result = work(reshape(x, {product(all, 0, axis), all[axis], product(all, axis + 1)}));
   all[axis] = size(result, 1);
   return reshape(result, all);
+}
+
+/// `x` without its axes of size 1, but for `kept`; and where that one then is.
+std::pair<Var, int64_t> without_ones(Var x, int kept) {
+  Dims before = part(sizes(x), 0, kept);
+  Dims after = part(sizes(x), kept + 1);
+  for (Dims* side : {&before, &after}) {
+    std::erase_if(*side, [](const Dim& length) { return length.is(1); });
+  }
+  return {reshape(x, joined(joined(before, {size(x, kept)}), after)), std::ssize(before)};
 }
 
 Var as_three_axes(Var x, int axis) {
@@ -232,6 +249,10 @@ class Folding {
       ++axis;
     }
     const Dim end = runs_to_end(axis) ? INT64_MAX : limits[axis];
+    if (op_.type == "slice_by_index" && is_static(result_) && fits_without_ones(x.shape(), axis)) {
+      const auto [rows, place] = without_ones(x, axis);
+      return {slice(rows, place, begins[axis], end, steps[axis])};
+    }
     const Var result = on_axis(x, axis, [&](Var rows) {
       if (op_.type == "slice_update") {
         return replace_slice(rows, 1, begins[axis], end, steps[axis],
@@ -266,6 +287,7 @@ class Folding {
       }
     }
     // Neighbouring axes merge if each operand is broadcast along both or along neither.
+    const bool must_merge = !fits_without_ones(result_);
     std::vector<Dims> merged(operands.size());
     std::vector<bool> last;
     for (size_t axis = 0; axis < result_.size(); ++axis) {
@@ -273,7 +295,7 @@ class Folding {
       std::ranges::transform(operands, std::back_inserter(pattern),
                              [&](const Var* x) { return x->shape()[axis] == 1; });
       for (size_t i = 0; i < operands.size() && result_[axis] != 1; ++i) {
-        Dim& length = pattern == last ? merged[i].back() : merged[i].emplace_back(1);
+        Dim& length = must_merge && pattern == last ? merged[i].back() : merged[i].emplace_back(1);
         length = length * size(*operands[i], static_cast<int64_t>(axis));
       }
       last = result_[axis] == 1 ? last : pattern;

@@ -1,11 +1,11 @@
 // Core ML splits a program between units in program order, so CPU-only ops in the middle cost two
-// hand-overs and drag their neighbours along. Those that need only light work move to the start.
+// hand-overs and drag their neighbours along. Those that need only light work move to the start,
+// and those that only light work needs move to the end.
 #include <algorithm>
 #include <ranges>
 #include <set>
 
 #include "ane/support.h"
-#include "passes/building.h"
 #include "passes/passes.h"
 
 namespace aneroid::passes {
@@ -39,6 +39,32 @@ std::set<const Op*> early_ops(const Graph& graph, const Target& target) {
   return early;
 }
 
+/// The ops that the Neural Engine cannot run and that no anchored op follows, with all that follow
+/// them. Those that `early_ops` takes do not count.
+std::set<const Op*> last_ops(const Graph& graph, const Target& target) {
+  const std::vector<Op>& ops = graph.function.body.ops;
+  std::set<const Op*> needed = early_ops(graph, target);
+  for (const Op& op : std::views::reverse(ops)) {
+    if (is_anchored(op) || needed.contains(&op)) {
+      needed.insert(&op);
+      for_each_operand(op, [&](ValueId id) { needed.insert(graph.uses.producer(id)); });
+    }
+  }
+  // A nested block reads values that are not among its op's arguments.
+  const bool has_blocks = std::ranges::any_of(ops, [](const Op& op) { return !op.blocks.empty(); });
+  std::set<const Op*> last;
+  for (const Op& op : ops) {
+    bool is_last = !has_blocks && !op.is_constant() && !needed.contains(&op) &&
+                   support_of(graph, op, target).runs == false;
+    for_each_operand(
+        op, [&](ValueId id) { is_last = is_last || last.contains(graph.uses.producer(id)); });
+    if (is_last) {
+      last.insert(&op);
+    }
+  }
+  return last;
+}
+
 /// How many of the `early` ops have other work before them.
 int count_out_of_place(const Function& function, const std::set<const Op*>& early) {
   int count = 0;
@@ -52,10 +78,8 @@ int count_out_of_place(const Function& function, const std::set<const Op*>& earl
   return count;
 }
 
-}  // namespace
-
-int hoist_cpu_work(Function& function, const Target& target) {
-  const std::set<const Op*> early = early_ops(Graph(function), target);
+/// Puts the `early` ops before the others, and returns how many that moved.
+int put_first(Function& function, const std::set<const Op*>& early) {
   const int moved = count_out_of_place(function, early);
   std::vector<Op> first;
   std::vector<Op> rest;
@@ -65,6 +89,21 @@ int hoist_cpu_work(Function& function, const Target& target) {
   std::ranges::move(rest, std::back_inserter(first));
   function.body.ops = std::move(first);
   return moved;
+}
+
+}  // namespace
+
+int hoist_cpu_work(Function& function, const Target& target) {
+  return put_first(function, early_ops(Graph(function), target));
+}
+
+int sink_cpu_work(Function& function, const Target& target) {
+  const std::set<const Op*> last = last_ops(Graph(function), target);
+  std::set<const Op*> others;
+  for (const Op& op : function.body.ops) {
+    others.insert(last.contains(&op) ? nullptr : &op);
+  }
+  return put_first(function, others);
 }
 
 bool has_work_to_hoist(const Function& function, const Target& target) {

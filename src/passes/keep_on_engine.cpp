@@ -1,30 +1,85 @@
+// Some rewrites gain only together: a mask once it is hoisted, an index once nothing else stops the
+// engine beside it. So all are made, and then each is left out that the forecast does not miss.
 #include <algorithm>
+#include <array>
 
 #include "ane/forecast.h"
 #include "passes/passes.h"
+#include "support/text.h"
 
 namespace aneroid::passes {
 namespace {
 
-void hoist_and_keep_if_faster(Function& best, Function candidate, const Target& target) {
-  hoist_cpu_work(candidate, target);
-  number_ops(candidate);
-  if (forecast(candidate, target).ms < forecast(best, target).ms) {
-    best = std::move(candidate);
+struct EngineRewrite {
+  std::string_view done;
+  int (*apply)(Function&, const Target&);
+};
+
+template <int (*Pass)(Function&)>
+int on_any_chip(Function& function, const Target& /*target*/) {
+  return Pass(function);
+}
+
+constexpr auto kEngineRewrites = std::to_array<EngineRewrite>({
+    {"ran all experts and picked by a mask", on_any_chip<spread_experts>},
+    {"wrote rows with a mask", on_any_chip<select_writes>},
+    {"made running sums into products", on_any_chip<multiply_running_sums>},
+    {"computed small integers in fp16", narrow_integers},
+    {"tiled long axes", tile_axes},
+    {"moved CPU-only work to the start", hoist_cpu_work},
+    {"moved CPU-only work to the end", sink_cpu_work},
+});
+
+struct Attempt {
+  Function function;
+  std::vector<const EngineRewrite*> made;
+  double ms = 0;
+};
+
+Attempt attempt(const Function& function, const Target& target,
+                const std::vector<const EngineRewrite*>& rewrites) {
+  Attempt result{function};
+  for (const EngineRewrite* rewrite : rewrites) {
+    if (rewrite->apply(result.function, target) > 0) {
+      result.made.push_back(rewrite);
+    }
   }
+  number_ops(result.function);
+  result.ms = forecast(result.function, target).ms;
+  return result;
 }
 
 }  // namespace
 
-void keep_on_engine(Function& function, const Target& target) {
-  if (has_work_to_hoist(function, target)) {
-    hoist_and_keep_if_faster(function, function, target);
-  }
-  if (std::ranges::count(function.body.ops, "scatter", &Op::type) > 0) {
-    if (Function selected = function; select_writes(selected) > 0) {
-      hoist_and_keep_if_faster(function, std::move(selected), target);
+std::optional<Speedup> keep_on_engine(Function& function, const Target& target) {
+  // A gain smaller than this share is within the forecast's own rounding.
+  constexpr double kLeastGain = 0.001;
+  // What is made inside one block cannot be used from another.
+  const bool has_blocks =
+      std::ranges::any_of(function.body.ops, [](const Op& op) { return !op.blocks.empty(); });
+  std::vector<const EngineRewrite*> all;
+  for (const EngineRewrite& rewrite : kEngineRewrites) {
+    if (!has_blocks || (rewrite.apply != narrow_integers && rewrite.apply != tile_axes)) {
+      all.push_back(&rewrite);
     }
   }
+  Attempt best = attempt(function, target, all);
+  for (const EngineRewrite* rewrite : std::vector(best.made)) {
+    std::vector<const EngineRewrite*> others = best.made;
+    if (std::erase(others, rewrite) > 0 && !others.empty()) {
+      Attempt without = attempt(function, target, others);
+      if (without.ms <= best.ms) {
+        best = std::move(without);
+      }
+    }
+  }
+  const double before = best.made.empty() ? best.ms : forecast(function, target).ms;
+  if (best.ms >= before * (1 - kLeastGain)) {
+    return std::nullopt;
+  }
+  function = std::move(best.function);
+  return Speedup{join(best.made, ", ", [](const EngineRewrite* made) { return made->done; }),
+                 before, best.ms};
 }
 
 }  // namespace aneroid::passes

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "analysis/graph.h"
+#include "ane/speedup.h"
 #include "ane/target.h"
 #include "ir/model.h"
 
@@ -43,11 +44,27 @@ bool has_slice_to_size(const Function& function);
 /// Moves to the start the work that only the CPU can do, where that follows no layer.
 int hoist_cpu_work(Function& function, const Target& target);
 bool has_work_to_hoist(const Function& function, const Target& target);
+/// Moves to the end the work that only the CPU can do, where no layer follows that.
+int sink_cpu_work(Function& function, const Target& target);
+
 /// Writes a layer's results into the rows of a tensor with a mask, in place of `scatter`.
 int select_writes(Function& function);
 
-/// Does whichever of the last two the forecast gains most by. A mask gains only once it is hoisted.
-void keep_on_engine(Function& function, const Target& target);
+/// Multiplies rows by all experts and picks by a mask, in place of looking each row's weight up.
+int spread_experts(Function& function);
+
+/// Writes a `cumsum` that follows a layer as a product with a triangle.
+int multiply_running_sums(Function& function);
+
+/// Computes counts, indices and logic that follow a layer in fp16 or uint16, where their bounds
+/// show that to be exact. The function must have no nested blocks.
+int narrow_integers(Function& function, const Target& target);
+
+/// Computes the ops with an axis past the chip's limit in pieces. Likewise.
+int tile_axes(Function& function, const Target& target);
+
+/// Makes whichever of the last seven rewrites the forecast gains by; nothing if it does not.
+std::optional<Speedup> keep_on_engine(Function& function, const Target& target);
 
 /// Makes equal weights in the functions of each program one, so that they are written once.
 void share_weights(Model& model);

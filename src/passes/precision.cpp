@@ -97,7 +97,8 @@ class Planner {
   void find_negligible() {
     const auto absorbs = [&](const Op* user) {
       return (is_one_of(*user, {"add", "sub"}) && peak(user->outputs[0]) >= kFaint) ||
-             (user->type == "mul" && negligible_.contains(user->outputs[0]));
+             ((user->type == "mul" || has_trait(*user, kReshapes | kRearranges)) &&
+              negligible_.contains(user->outputs[0]));
     };
     for (const Op& op : std::views::reverse(function_.body.ops)) {
       for (const ValueId id : op.outputs) {
@@ -107,6 +108,25 @@ class Planner {
         }
       }
     }
+  }
+
+  /// Whether `id` only ends up in sums that reach `least`.
+  bool is_added_to(ValueId id, double least) const {
+    return !uses_.is_returned(id) && std::ranges::all_of(uses_.users(id), [&](const Op* user) {
+      return has_trait(*user, kReshapes | kRearranges)
+                 ? is_added_to(user->outputs[0], least)
+                 : is_one_of(*user, {"add", "sub"}) && peak(user->outputs[0]) >= least;
+    });
+  }
+
+  /// Whether `op` scales a branch down before it joins a stream, as a layer scale does, and what
+  /// fp16 loses of a faint factor is then below the stream's last bit.
+  bool is_layer_scale(const Op& op) const {
+    if (op.type != "mul") {
+      return false;
+    }
+    const double branch = std::max(peak(*op.input("x")), peak(*op.input("y")));
+    return is_added_to(op.outputs[0], std::max(branch * 0x1p-10, kFaint));
   }
 
   bool is_out_of_range(const Op& op) const {
@@ -121,7 +141,7 @@ class Planner {
       const bool is_settled =
           uses_.is_constant(id) || flow_.may_be_mask(id) || !flow_.follows_input(id);
       return (is_real(id) && peak(id) > (is_settled ? kHalfMax : kSumLimit - 1)) ||
-             (must_be_exact && is_faint(id));
+             (must_be_exact && is_faint(id) && !is_layer_scale(op));
     });
   }
 

@@ -79,6 +79,10 @@ JsonRecord compiled_method_record(const CompiledMethod& method) {
           {"fp32_ops", json_array(method.wide_ops, wide_record)}};
 }
 
+JsonRecord speedup_record(const Speedup& speedup) {
+  return {{"done", speedup.done}, {"before_ms", speedup.before_ms}, {"after_ms", speedup.after_ms}};
+}
+
 JsonRecord loss_record(const HeldOutLoss& loss) {
   return {{"method", loss.method},
           {"calibration_steps", loss.calibration_steps},
@@ -146,6 +150,7 @@ std::string to_json(const CompileReport& report) {
                     {"tolerance", json_or_null(report.tolerance)},
                     {"methods", json_array(report.methods, compiled_method_record)},
                     {"repairs", json_array(report.repairs, repair_record)},
+                    {"speedups", json_array(report.speedups, speedup_record)},
                     {"compression", compression_record(report.compression)},
                     {"alternative_ms", report.alternative_ms},
                     {"kernels", report.kernels},

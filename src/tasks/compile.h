@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "ane/speedup.h"
 #include "compiler/options.h"
 #include "compress/report.h"
 #include "rules/repairing.h"
@@ -23,6 +24,7 @@ struct CompileReport {
   Tolerance tolerance;
   std::vector<CompiledMethod> methods;
   std::vector<RepairAttempt> repairs;
+  std::vector<Speedup> speedups;
   std::vector<std::string> interface;
   /// The portable kernels that an app must link.
   std::vector<std::string> kernels;

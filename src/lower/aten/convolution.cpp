@@ -108,9 +108,27 @@ Var window_positions(Call c, const Dim& height, const Dim& width) {
   return reshape(positions, {kernel[0] * kernel[1], -1});
 }
 
+/// The kernel, if its windows cover an image of these sizes once and exactly. They are then only
+/// another order of its pixels, which needs no index.
+std::optional<Ints> tiling_kernel(Call c, const Dim& height, const Dim& width) {
+  const Ints kernel = c.per_axis("kernel_size", 2, 1, {});
+  const Geometry geometry = geometry_of(c, kernel);
+  const bool tiles = c.x().type().is_static() && height.is_known() && width.is_known() &&
+                     geometry.strides == kernel && geometry.dilations == Ints{1, 1} &&
+                     height.known() % kernel[0] == 0 && width.known() % kernel[1] == 0;
+  return tiles ? std::optional(kernel) : std::nullopt;
+}
+
 Lowered image_to_columns(Call c) {
   const Ints padding = c.per_axis("padding", 2, 0, {0});
   const Var x = pad(pad(c.x(), -2, padding[0], padding[0]), -1, padding[1], padding[1]);
+  if (const std::optional<Ints> kernel = tiling_kernel(c, size(x, -2), size(x, -1))) {
+    const Dim rows = size(x, -2) / (*kernel)[0];
+    const Dim columns = size(x, -1) / (*kernel)[1];
+    const Var windows = reshape(x, {-1, rows, (*kernel)[0], columns, (*kernel)[1]});
+    return reshape(transpose(windows, {0, 2, 4, 1, 3}),
+                   joined(part(sizes(x), 0, x.rank() - 3), {-1, rows * columns}));
+  }
   return flatten(gather(flatten(x, -2), -1, window_positions(c, size(x, -2), size(x, -1))), -3, -2);
 }
 
@@ -122,11 +140,18 @@ Lowered columns_to_image(Call c) {
   const Var positions = window_positions(c, padded[0], padded[1]);
   const Dims outer = joined(part(sizes(c.x()), 0, std::max(c.x().rank() - 2, 0)),
                             {size(c.x(), -2) / size(positions, 0)});
+  const auto cropped = [&](Var whole) {
+    return narrow(narrow(whole, -2, padding[0], image[0]), -1, padding[1], image[1]);
+  };
+  if (const std::optional<Ints> kernel = tiling_kernel(c, padded[0], padded[1])) {
+    const Var windows = reshape(c.x(), {-1, (*kernel)[0], (*kernel)[1], padded[0] / (*kernel)[0],
+                                        padded[1] / (*kernel)[1]});
+    return cropped(reshape(transpose(windows, {0, 3, 1, 4, 2}), joined(outer, padded)));
+  }
   const Var blank = full(c.builder(), joined(outer, padded), c.dtype(), 0);
   const Var planes =
       unsqueeze(arange(c.builder(), product(outer)) * product(padded).var(c.builder()), 1);
-  const Var sums = scatter_flat(blank, planes + flatten(positions), c.x(), "add");
-  return narrow(narrow(sums, -2, padding[0], image[0]), -1, padding[1], image[1]);
+  return cropped(scatter_flat(blank, planes + flatten(positions), c.x(), "add"));
 }
 
 }  // namespace

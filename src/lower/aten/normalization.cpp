@@ -57,10 +57,15 @@ Lowered rms_norm(Call c) {
 Vars group_norm(Call c, const Dim& groups) {
   const Dims all = sizes(c.x());
   const double epsilon = c.real("eps", kDefaultEpsilon);
-  // Two axes keep each extent within the Neural Engine's limits for larger images.
-  const Var grouped = reshape(
-      c.x(),
-      {size(c.x(), 0), groups, size(c.x(), 1) / groups * product(all, 2, 3), product(all, 3)});
+  // Two axes of about equal length keep within the Neural Engine's limits for large inputs.
+  const Dim channels = size(c.x(), 1) / groups;
+  const auto longer_side = [&](size_t cut) {
+    return most_of(channels * product(all, 2, cut), product(all, cut));
+  };
+  const size_t cut =
+      !c.x().type().is_static() || longer_side(3).known() <= longer_side(2).known() ? 3 : 2;
+  const Var grouped =
+      reshape(c.x(), {size(c.x(), 0), groups, channels * product(all, 2, cut), product(all, cut)});
   const Vars saved = statistics(grouped, {2, 3}, epsilon);
   return {scaled_by_channel(c, reshape(standardized(grouped, {2, 3}, epsilon), all)),
           flatten(saved[0], 1), flatten(saved[1], 1)};

@@ -63,7 +63,7 @@ Rule cpu_only_op() {
       .sources = {sources::kDispatchStudy, sources::kAneGuide,
                   "https://github.com/apple/coremltools/issues/1780"},
       .check = check_cpu_only_op,
-      .repairs = {hoisting()},
+      .repairs = {hoisting(), engine_forms()},
   };
 }
 

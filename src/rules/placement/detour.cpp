@@ -130,6 +130,19 @@ bool is_real_cost(const Subject& subject, double ms) {
   return ms >= std::max(kRealMs, kRealShare * subject.forecast.ms);
 }
 
+Repair engine_forms() {
+  return {
+      .grade = RepairGrade::Rounding,
+      .purpose = Repair::Purpose::Speed,
+      .stage = Repair::Stage::Order,
+      .apply =
+          [](const RepairContext& context) {
+            return passes::keep_on_engine(context.edit(), context.target).value_or(Speedup()).done;
+          },
+      .suits = [](const Model&,
+                  const Finding& finding) { return finding.severity != Severity::Note; }};
+}
+
 Repair hoisting() {
   return {.purpose = Repair::Purpose::Speed,
           .stage = Repair::Stage::Order,

@@ -43,5 +43,7 @@ bool is_real_cost(const Subject& subject, double ms);
 
 /// The repair of ops that keep a program on the CPU for a while: it moves them to the start.
 Repair hoisting();
+/// Where that is not enough: it writes them in forms that the Neural Engine has.
+Repair engine_forms();
 
 }  // namespace aneroid

@@ -70,8 +70,14 @@ void check_extent_limit(Subject& subject) {
                 subject.name(op), layer->outputs, layer->limit)
           : fmt::format("{} runs on the CPU: {}.", subject.name(op),
                         subject.forecast_of(op).support.reason);
+  Finding& finding = report_detour(subject, ops, detour, cause);
   // Whatever the cost: a whole graph is reported to have failed to compile over one such axis.
-  report_detour(subject, ops, detour, cause).severity = Severity::Warning;
+  // Cutting an input up or joining an output is no such case: Qwen3 is recorded to run with 151936
+  // logits cast on the CPU (FluidInference/mobius).
+  const auto only_moves = [](const Op* own) { return has_trait(*own, kMovesData | kCasts); };
+  if (detour.interruptions > 0 || !std::ranges::all_of(ops, only_moves)) {
+    finding.severity = Severity::Warning;
+  }
 }
 
 /// Within every chip's limit.
@@ -226,7 +232,8 @@ Rule extent_limit() {
             .stage = Repair::Stage::Boundary,
             .apply = apply_split_wide_outputs<false>,
             .moves_boundary = true,
-            .suits = names_a_layer}},
+            .suits = names_a_layer},
+           engine_forms()},
   };
 }
 

@@ -24,7 +24,7 @@ Rule int32_ops() {
       .evidence = Evidence::MeasuredByTwoOrMore,
       .sources = {sources::kDispatchStudy, sources::kAneGuide},
       .check = check_int32_ops,
-      .repairs = {hoisting()},
+      .repairs = {hoisting(), engine_forms()},
   };
 }
 

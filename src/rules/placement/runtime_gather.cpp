@@ -23,7 +23,7 @@ Rule runtime_gather() {
       .evidence = Evidence::MeasuredByTwoOrMore,
       .sources = {sources::kDispatchStudy},
       .check = check_runtime_gather,
-      .repairs = {hoisting()},
+      .repairs = {hoisting(), engine_forms()},
   };
 }
 
