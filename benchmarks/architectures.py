@@ -128,7 +128,7 @@ ARCHITECTURES: dict[str, tuple[dict[str, Any], Inputs]] = {
 
 
 class Architecture(torch.nn.Module):
-    """Takes the inputs in order, and returns the scores and boxes, or else the first two tensors."""
+    """Takes its inputs in order, and returns scores and boxes, or else its first two tensors."""
 
     def __init__(self, name: str) -> None:
         super().__init__()

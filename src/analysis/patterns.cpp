@@ -96,6 +96,10 @@ std::optional<double> scalar_of(const Graph& graph, const Op& op, std::string_vi
   return values.empty() ? std::nullopt : std::optional(values[0]);
 }
 
+bool has_blocks(const Function& function) {
+  return std::ranges::any_of(function.body.ops, [](const Op& op) { return !op.blocks.empty(); });
+}
+
 bool moves_last_axis(const Graph& graph, const Op& op) {
   const Shape order = op.type == "transpose" ? graph.integers(op, "perm") : Shape();
   return !order.empty() && order.back() != -1 && order.back() != std::ssize(order) - 1;

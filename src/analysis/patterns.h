@@ -45,6 +45,9 @@ std::vector<double> small_constant(const Graph& graph, ValueId id, int64_t most 
 /// The value of the argument `parameter`, if it is a constant of one element.
 std::optional<double> scalar_of(const Graph& graph, const Op& op, std::string_view parameter);
 
+/// Whether any op of `function` is a loop or a branch.
+bool has_blocks(const Function& function);
+
 /// Whether `op` is a `transpose` that moves the last axis.
 bool moves_last_axis(const Graph& graph, const Op& op);
 

@@ -5,14 +5,13 @@
 
 #include "analysis/layers.h"
 #include "analysis/patterns.h"
+#include "ane/support.h"
 #include "ir/core_ml_facts.h"
 #include "support/text.h"
 
 namespace aneroid {
 namespace {
 
-/// The engine's buffer for activations; a larger tensor goes through main memory.
-constexpr double kOnChipBytes = 2 << 20;
 /// Measured on deep chains of convolutions with int8 weights and activations.
 constexpr double kInt8Speedup = 1.87;
 /// An M4 took 6 to 10 ms over a million elements.
@@ -108,12 +107,12 @@ bool is_quantized(const Graph& graph, const Op& op) {
 
 /// Whether `op` can work on one tile of its input at a time.
 bool is_local(const Graph& graph, const Op& op) {
-  return is_fused(graph, op) ||
-         is_one_of(op, {"conv", "linear", "add", "sub", "mul", "relu", "max_pool", "avg_pool", "select"});
+  return is_fused(graph, op) || is_one_of(op, {"conv", "linear", "add", "sub", "mul", "relu",
+                                               "max_pool", "avg_pool", "select"});
 }
 
-/// A tensor stays on chip if one image of its batch fits, since the compiler cuts intermediates into
-/// tiles of that size, or if it passes tile by tile from one op to the next.
+/// A tensor stays on chip if one image of its batch fits, since the compiler cuts intermediates
+/// into tiles of that size, or if it passes tile by tile from one op to the next.
 bool is_on_chip(const Graph& graph, ValueId id) {
   const Op* producer = graph.uses.producer(id);
   if (producer == nullptr || producer->type == "read_state" || graph.uses.is_returned(id)) {
@@ -185,7 +184,8 @@ void LatencyModel::add_operand(Traffic& traffic, const Graph& graph, const Op& o
                  is_on_chip(graph, id));
 }
 
-void LatencyModel::add_activation(Traffic& traffic, double bytes, double passes, bool stays_on_chip) const {
+void LatencyModel::add_activation(Traffic& traffic, double bytes, double passes,
+                                  bool stays_on_chip) const {
   // What spills crosses main memory once, however often the op then goes over its tiles.
   traffic.spilled_ms += stays_on_chip ? 0 : bytes / stream_rate_;
   traffic.on_chip_ms += bytes * passes / on_chip_rate_;
@@ -210,7 +210,8 @@ LatencyModel::Traffic LatencyModel::traffic_of(const Graph& graph, const Op& op)
     return traffic;
   }
   const double factor = traffic_factor(graph, op);
-  for_each_operand(op, [&](ValueId id) { add_operand(traffic, graph, op, id, factor * reads_of(op)); });
+  for_each_operand(op,
+                   [&](ValueId id) { add_operand(traffic, graph, op, id, factor * reads_of(op)); });
   for (const ValueId id : op.outputs) {
     add_operand(traffic, graph, op, id, factor);
   }
@@ -254,7 +255,8 @@ double LatencyModel::ane_ms(const Graph& graph, const Op& op, double& fetched_ms
   const double ahead = std::min(fetched_ms, traffic.weights_ms);
   const double memory = traffic.weights_ms - ahead + traffic.spilled_ms;
   const double moving = memory + traffic.on_chip_ms;
-  const double ms = (is_normalizing(op) ? 3 : 1) * parameters_.pass_us * 1e-3 + std::max(arithmetic, moving) +
+  const double ms = (is_normalizing(op) ? 3 : 1) * parameters_.pass_us * 1e-3 +
+                    std::max(arithmetic, moving) +
                     parameters_.exposed_share * std::min(arithmetic, moving);
   fetched_ms =
       std::min(fetched_ms - ahead + ms - memory, parameters_.prefetch_mb * 1e6 / stream_rate_);

@@ -57,6 +57,9 @@ int64_t channel_limit(const Chip& chip);
 /// The longest axis that a `linear` or `matmul` may sum over.
 int64_t contraction_limit(const Chip& chip);
 
+/// The engine's buffer for activations; a larger tensor goes through main memory.
+constexpr double kOnChipBytes = 2 << 20;
+
 /// Core ML keeps a program with more bytes of weights than this off the Neural Engine.
 constexpr int64_t kMostWeightBytes = int64_t{1} << 31;
 

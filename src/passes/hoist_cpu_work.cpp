@@ -5,6 +5,7 @@
 #include <ranges>
 #include <set>
 
+#include "analysis/patterns.h"
 #include "ane/support.h"
 #include "passes/passes.h"
 
@@ -51,11 +52,13 @@ std::set<const Op*> last_ops(const Graph& graph, const Target& target) {
     }
   }
   // A nested block reads values that are not among its op's arguments.
-  const bool has_blocks = std::ranges::any_of(ops, [](const Op& op) { return !op.blocks.empty(); });
+  if (has_blocks(graph.function)) {
+    return {};
+  }
   std::set<const Op*> last;
   for (const Op& op : ops) {
-    bool is_last = !has_blocks && !op.is_constant() && !needed.contains(&op) &&
-                   support_of(graph, op, target).runs == false;
+    bool is_last =
+        !op.is_constant() && !needed.contains(&op) && support_of(graph, op, target).runs == false;
     for_each_operand(
         op, [&](ValueId id) { is_last = is_last || last.contains(graph.uses.producer(id)); });
     if (is_last) {

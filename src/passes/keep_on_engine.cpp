@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "analysis/patterns.h"
 #include "ane/forecast.h"
 #include "passes/passes.h"
 #include "support/text.h"
@@ -13,6 +14,8 @@ namespace {
 struct EngineRewrite {
   std::string_view done;
   int (*apply)(Function&, const Target&);
+  /// Whether it uses again what it has made, which one block cannot see of another.
+  bool needs_one_block = false;
 };
 
 template <int (*Pass)(Function&)>
@@ -24,8 +27,11 @@ constexpr auto kEngineRewrites = std::to_array<EngineRewrite>({
     {"ran all experts and picked by a mask", on_any_chip<spread_experts>},
     {"wrote rows with a mask", on_any_chip<select_writes>},
     {"made running sums into products", on_any_chip<multiply_running_sums>},
-    {"computed small integers in fp16", narrow_integers},
-    {"tiled long axes", tile_axes},
+    {"computed small integers in fp16", narrow_integers, true},
+    {"dropped needless copies", on_any_chip<drop_copies>},
+    {"kept channels first", on_any_chip<channels_first>, true},
+    {"did attention in blocks", on_any_chip<block_attention>, true},
+    {"tiled long axes", tile_axes, true},
     {"moved CPU-only work to the start", hoist_cpu_work},
     {"moved CPU-only work to the end", sink_cpu_work},
 });
@@ -54,12 +60,9 @@ Attempt attempt(const Function& function, const Target& target,
 std::optional<Speedup> keep_on_engine(Function& function, const Target& target) {
   // A gain smaller than this share is within the forecast's own rounding.
   constexpr double kLeastGain = 0.001;
-  // What is made inside one block cannot be used from another.
-  const bool has_blocks =
-      std::ranges::any_of(function.body.ops, [](const Op& op) { return !op.blocks.empty(); });
   std::vector<const EngineRewrite*> all;
   for (const EngineRewrite& rewrite : kEngineRewrites) {
-    if (!has_blocks || (rewrite.apply != narrow_integers && rewrite.apply != tile_axes)) {
+    if (!rewrite.needs_one_block || !has_blocks(function)) {
       all.push_back(&rewrite);
     }
   }

@@ -63,7 +63,17 @@ int narrow_integers(Function& function, const Target& target);
 /// Computes the ops with an axis past the chip's limit in pieces. Likewise.
 int tile_axes(Function& function, const Target& target);
 
-/// Makes whichever of the last seven rewrites the forecast gains by; nothing if it does not.
+/// Computes attention in blocks whose scores stay on the chip. Likewise.
+int block_attention(Function& function);
+
+/// Keeps channels second, with convolutions for layers, where that saves transposes. Likewise.
+int channels_first(Function& function);
+
+/// Drops each `tile` that broadcasting would do, and each `transpose` that moves no data.
+int drop_copies(Function& function);
+
+/// Makes whichever of the rewrites from `hoist_cpu_work` on the forecast gains by; nothing if it
+/// does not.
 std::optional<Speedup> keep_on_engine(Function& function, const Target& target);
 
 /// Makes equal weights in the functions of each program one, so that they are written once.

@@ -16,9 +16,7 @@ namespace {
 class Softening {
  public:
   explicit Softening(const Function& function)
-      : graph_(function), has_blocks_(std::ranges::any_of(function.body.ops, [](const Op& op) {
-          return !op.blocks.empty();
-        })) {}
+      : graph_(function), has_blocks_(has_blocks(function)) {}
 
   Replacement replace(Builder& builder, const Op& op) {
     const std::string_view parameter = masked_parameter(op);

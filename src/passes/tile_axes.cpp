@@ -10,21 +10,6 @@
 namespace aneroid::passes {
 namespace {
 
-/// The time to compile grows steeply with the branches that meet in one op.
-constexpr int64_t kMostTiles = 64;
-
-/// `length` in the fewest stretches that are about equal. None if they would be too many.
-std::vector<Stretch> even_stretches(int64_t length, int64_t longest, int64_t unit = 1) {
-  const int64_t units = length / unit;
-  const int64_t most = longest / unit;
-  const int64_t count = most == 0 ? 0 : (units + most - 1) / most;
-  std::vector<Stretch> stretches;
-  for (int64_t i = 0; i < count && count <= kMostTiles; ++i) {
-    stretches.push_back({units * i / count * unit, units * (i + 1) / count * unit});
-  }
-  return stretches;
-}
-
 template <typename Make>
 Vars each_of(const Vars& pieces, Make make) {
   Vars made;

@@ -335,6 +335,17 @@ class OpCutter {
 
 }  // namespace
 
+std::vector<Stretch> even_stretches(int64_t length, int64_t longest, int64_t unit) {
+  const int64_t units = length / unit;
+  const int64_t most = longest / unit;
+  const int64_t count = most == 0 ? 0 : (units + most - 1) / most;
+  std::vector<Stretch> stretches;
+  for (int64_t i = 0; i < count && count <= kMostTiles; ++i) {
+    stretches.push_back({units * i / count * unit, units * (i + 1) / count * unit});
+  }
+  return stretches;
+}
+
 std::vector<Stretch> Tiles::stretches(Var whole, int axis) const {
   std::vector<Stretch> places;
   const auto found = tiled_.find(whole.id());

@@ -19,6 +19,13 @@ struct Stretch {
   int64_t length() const { return end - begin; }
 };
 
+/// The time to compile grows steeply with the branches that meet in one op.
+constexpr int64_t kMostTiles = 64;
+
+/// `length` in the fewest stretches that are about equal, and whole units. None if they would be
+/// too many.
+std::vector<Stretch> even_stretches(int64_t length, int64_t longest, int64_t unit = 1);
+
 /// The values that are too long, as pieces that are not.
 class Tiles {
  public:

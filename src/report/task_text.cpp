@@ -300,10 +300,10 @@ std::string to_text(const CompileReport& report, bool colour) {
   print_compression(report.compression, kWholeFile, out);
   if (report.is_written()) {
     for (const Speedup& speedup : report.speedups) {
-      print_item(fmt::format(
-                     "For the Neural Engine, it {}. That is forecast to take a call from {} to {}.",
-                     speedup.done, format_ms(speedup.before_ms), format_ms(speedup.after_ms)),
-                 out);
+      print_item(
+          fmt::format("For the Neural Engine, it {}. That is forecast to save {} of the time.",
+                      speedup.done, percent(1 - speedup.after_ms / speedup.before_ms)),
+          out);
     }
     print_repairs(report.repairs, report.check, out);
     // It is PyTorch's own but for a package, and a language model's runs to pages.

@@ -1,4 +1,4 @@
-"""Rewrites for the Neural Engine: each must give PyTorch's result, and leave the engine in one piece."""
+"""Rewrites for the Neural Engine: each must give PyTorch's result, in one piece on the engine."""
 
 import exporting
 import numpy as np
@@ -127,7 +127,7 @@ def test_work_between_layers_stays_on_the_engine(tmp_path, name):
     torch.manual_seed(0)
     report = compiled(tmp_path, among_layers(INTERRUPTIONS[name]()), (torch.randn(128, 512),))
     assert report.data["speedups"][0]["after_ms"] < report.data["speedups"][0]["before_ms"]
-    assert "That is forecast to take a call from" in " ".join(str(report).split())
+    assert "That is forecast to save" in " ".join(str(report).split())
     assert_whole(report)
 
 
@@ -152,6 +152,41 @@ def test_windows_that_tile_an_image_need_no_index(tmp_path):
 
     model = Between(nn.Conv2d(64, 64, 3, padding=1), mixed, nn.Conv2d(64, 64, 3))
     assert_whole(compiled(tmp_path, model, (torch.randn(1, 64, 64, 64),)))
+
+
+class Attention(nn.Module):
+    def __init__(self, heads):
+        super().__init__()
+        self.heads, self.projections = heads, nn.Linear(256, 768)
+
+    def forward(self, x, is_open):
+        parts = self.projections(x).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        return functional.scaled_dot_product_attention(*parts, is_open)
+
+
+@pytest.mark.parametrize(("heads", "tokens"), [(8, 500), (2, 1501)])
+def test_large_attention_is_done_in_blocks(tmp_path, heads, tokens):
+    torch.manual_seed(0)
+    inputs = torch.randn(1, tokens, 256), torch.rand(tokens, tokens) < 0.5
+    report = compiled(tmp_path, Attention(heads), inputs)
+    assert "did attention in blocks" in report.data["speedups"][0]["done"]
+
+
+def test_layers_between_convolutions_keep_channels_first(tmp_path):
+    torch.manual_seed(0)
+    layers = nn.Sequential(
+        with_random_weights(nn.LayerNorm(64)), nn.Linear(64, 96), nn.GELU(), nn.Linear(96, 64)
+    )
+    shift = torch.randn(48 * 64, 64)
+
+    def middle(x):
+        rows = x.flatten(2).mT
+        return (rows + layers(rows + shift)).unflatten(1, (48, 64)).permute(0, 3, 1, 2)
+
+    model = Between(nn.Conv2d(64, 64, 3, padding=1), middle, nn.Conv2d(64, 64, 3))
+    model.layers = layers
+    report = compiled(tmp_path, model, (torch.randn(1, 64, 48, 64),))
+    assert "transpose" not in [op["type"] for op in report.data["after"]["programs"][0]["ops"]]
 
 
 def test_a_layer_scale_stays_in_fp16(tmp_path):

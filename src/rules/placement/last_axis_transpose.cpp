@@ -1,6 +1,7 @@
-#include "rules/catalogue.h"
 #include "analysis/patterns.h"
+#include "rules/catalogue.h"
 #include "rules/placement/detour.h"
+#include "rules/repair.h"
 
 namespace aneroid::rules {
 namespace {
@@ -42,6 +43,15 @@ Rule last_axis_transpose() {
       .evidence = Evidence::AppleDocumented,
       .sources = {sources::kAppleRules, "https://github.com/apple/ml-ane-transformers"},
       .check = check_last_axis_transpose,
+      .repairs = {{.grade = RepairGrade::Rounding,
+                   .purpose = Repair::Purpose::Speed,
+                   .stage = Repair::Stage::Order,
+                   .apply =
+                       [](const RepairContext& context) {
+                         return done_to(
+                             has_blocks(context.function()) ? 0 : channels_first(context.edit()),
+                             "kept channels first");
+                       }}},
   };
 }
 
