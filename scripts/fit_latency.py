@@ -115,7 +115,7 @@ def labelled(folder: Path) -> Iterator[Timing]:
     """The timings that come with their graphs. Each model is a family, in all of its forms."""
     for line in (folder / "labels.jsonl").read_text().splitlines():
         label = json.loads(line)
-        family = WHOLE + re.split("[ -]", label["model"])[0]
+        family = WHOLE + re.split("[ ,-]", label["model"])[0]
         units, file = label.get("units") or "cpu_and_ne", folder / label["file"]
         yield Timing(family, label["model"], label["chip"], units, file, label["ms"])
 
@@ -177,7 +177,9 @@ def least_squares(residuals: Callable[[Vector], Vector], start: Vector) -> Vecto
     return point
 
 
-def fit(forecaster: Forecaster, cases: list[Timing], families: set[str]) -> Vector:
+def fit(
+    forecaster: Forecaster, cases: list[Timing], families: set[str], *other_starts: Vector
+) -> Vector:
     """Fits on `families`. Each weighs as the root of its size, and outliers count for less."""
     sizes = Counter(case.family for case in cases)
     weights = np.array([(case.family in families) / sizes[case.family] ** 0.5 for case in cases])
@@ -188,7 +190,8 @@ def fit(forecaster: Forecaster, cases: list[Timing], families: set[str]) -> Vect
         robust = errors / (1 + (errors / 0.2) ** 2) ** 0.25
         return np.concatenate([robust * weights**0.5, PULL**0.5 * (point - plausible)])
 
-    return least_squares(residuals, plausible)
+    ends = [least_squares(residuals, start) for start in (plausible, *other_starts)]
+    return min(ends, key=lambda point: float(np.sum(residuals(point) ** 2)))
 
 
 def summary(errors: Vector) -> str:
@@ -202,7 +205,8 @@ def report(forecaster: Forecaster, cases: list[Timing], options: argparse.Namesp
     point = np.log(forecaster.defaults)
     fitted = {case.family for case in cases} - NOT_FITTED
     if options.fit:
-        point = fit(forecaster, cases, fitted)
+        # The defaults have seen every family, so only this fit may start from them.
+        point = fit(forecaster, cases, fitted, point)
         for name, value in zip(forecaster.names, np.exp(point), strict=True):
             print(f"{name} = {value:.3g}")
     errors = forecaster.errors(point)

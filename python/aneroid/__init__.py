@@ -4,6 +4,8 @@ Bad input raises `Error`, whose message names the file and the cause.
 """
 
 import importlib
+import sys
+from pathlib import Path
 from types import ModuleType
 
 from aneroid import _core
@@ -25,6 +27,7 @@ from aneroid.reports import (
 )
 
 __version__ = _core.version
+_core.use_python(sys.executable or "", str(Path(__file__).parent.parent))
 
 __all__ = [
     "CheckReport",

@@ -69,7 +69,7 @@ def compile(
     show_passes: bool = False,
     run: bool = True,
 ) -> CompileReport:
-    """Compile a module, an `ExportedProgram` or a .pt2 file to a .pte or a .mlpackage.
+    """Compile a module, an `ExportedProgram` or a .pt2 file to a .pte, .mlpackage or .aimodel.
 
     `example_inputs` is a tuple of arguments, or a list of them for successive steps. The result is
     run on them, or on generated ones, unless `run` is false. `Mismatch` is raised, with nothing

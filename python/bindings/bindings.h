@@ -26,6 +26,7 @@ Tensor borrow_tensor(const InputArray& array);
 nb::object to_numpy(const Tensor& tensor);
 
 void bind_compiling(nb::module_& module);
+void bind_program(nb::module_& module);
 void bind_delegate(nb::module_& module);
 void bind_model_tasks(nb::module_& module);
 void bind_predictor(nb::module_& module);

@@ -18,4 +18,5 @@ NB_MODULE(_core, module) {
   aneroid::python::bind_model_tasks(module);
   aneroid::python::bind_compiling(module);
   aneroid::python::bind_delegate(module);
+  aneroid::python::bind_program(module);
 }

@@ -49,6 +49,8 @@ const Chip& chip_named(std::string_view chip_or_product);
 /// The last release of which anything is on record.
 constexpr int kNewestOs = 27;
 
+constexpr int kFirstCoreAiOs = 27;
+
 /// The iOS release that "ios18", "macos15" or "ios17.4" belongs to. Throws an Error otherwise.
 int os_named(std::string_view name);
 /// The name of release `os` on `chip`: "ios18" for a phone, "macos15" for a Mac.

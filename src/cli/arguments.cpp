@@ -164,7 +164,7 @@ void add_compile(CLI::App& app, Arguments& given) {
   command.add_option("MODEL", given.sources, "A .pt2, or METHOD=FILE.pt2; several share weights")
       ->required()
       ->type_name("");
-  add_output(command, given, "A .pte or a .mlpackage");
+  add_output(command, given, "A .pte, a .mlpackage or a .aimodel");
   command.add_option("--inputs", given.inputs, "Steps or photos to calibrate and to test on")
       ->type_name("IN.npz");
   add_choice(command, "--precision", given.compile.precision, {"fp16", "fp32"}, "Of floats");

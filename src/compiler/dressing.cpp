@@ -72,8 +72,9 @@ void make_image(Feature& feature, Color color) {
 }  // namespace
 
 Dressing::Dressing(const AppInterface& wanted, bool is_package) : wanted_(wanted) {
-  require(is_package || (wanted.images.empty() && !wanted.labels),
-          "ExecuTorch passes only tensors, so images and labels need a .mlpackage");
+  require(
+      is_package || (wanted.images.empty() && !wanted.labels),
+      "images and labels need a .mlpackage, since the other formats are written with tensors only");
   require(
       !wanted.labels || std::visit([](const auto& list) { return !list.empty(); }, *wanted.labels),
       "a classifier needs labels");

@@ -88,6 +88,16 @@ struct CompileOptions {
   AppInterface interface;
 };
 
+/// What Apple's runtime made of the first steps of a method in a Core AI model.
+struct CoreAiRun {
+  int steps = 0;
+  /// How many Aneroid's own runtime judged.
+  int all_steps = 0;
+  Agreements outputs;
+  /// Whether these are of a copy with `Sums::Wide`, since the file itself disagreed.
+  bool needed_wide_sums = false;
+};
+
 struct CompiledMethod {
   std::string name;
   /// Against the uncompressed source; empty if it was not run.
@@ -112,6 +122,7 @@ struct CompiledMethod {
   /// What the export assumed of dynamic sizes, and the file cannot enforce.
   std::vector<std::string> size_conditions;
   std::string whose_inputs = "your";
+  std::optional<CoreAiRun> core_ai;
 };
 
 }  // namespace aneroid

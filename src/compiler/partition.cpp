@@ -10,7 +10,7 @@ namespace aneroid::compiler {
 Partition compile_partition(const std::vector<Source>& sources, const CompileOptions& options) {
   const Settings settings(options, Product::Partition);
   const Judged judged =
-      compile_and_judge(sources, settings, [](const Model& model) { return model; });
+      compile_and_judge(sources, settings, {[](const Model& model) { return model; }});
   const Model& model = judged.model;
   for (const CompiledMethod& method : judged.methods) {
     for (const Agreement& agreement : method.outputs) {

@@ -11,6 +11,8 @@
 #include "formats/write.h"
 #include "host/observe.h"
 #include "passes/rescale_streams.h"
+#include "rewrite/names.h"
+#include "support/text.h"
 
 namespace aneroid::compiler {
 namespace {
@@ -52,7 +54,9 @@ Job prepare_one(const Source& source, const Settings& settings,
 NamedProgram legal_method(Job& job, const Settings& settings, bool is_alone) {
   // Several methods would each get a state of their own, which is reported to fail on a phone.
   passes::BoundaryOptions boundary = settings.boundary;
-  boundary.allows_state = is_alone || boundary.is_partition;
+  // Core AI's writer makes its own states, which have none of the limits of Core ML's.
+  boundary.allows_state =
+      (is_alone || boundary.is_partition) && settings.product != Product::CoreAi;
   // An app has its own names and types for the inputs and outputs.
   lower::LoweredProgram named = job.program;
   settings.dressing.describe_ports(named, boundary);
@@ -80,7 +84,8 @@ void repair(Built& built, const Settings& settings) {
         !settings.compression.is_empty() && repair.stage == Repair::Stage::Weights;
     // `keep_on_engine` does that stage's work, whether or not a rule asks for it.
     const bool is_left = repair.stage == Repair::Stage::Order;
-    return !built.model.host ? is_cut : !lacks_host && !undoes_choice && !is_left;
+    return !built.model.host ? is_cut && settings.product != Product::CoreAi
+                             : !lacks_host && !undoes_choice && !is_left;
   };
   for (RepairAttempt& attempt : apply_repairs(built.model, {settings.target, is_wanted}, false)) {
     const auto is_same = [&](const RepairAttempt& other) {
@@ -93,6 +98,22 @@ void repair(Built& built, const Settings& settings) {
   }
 }
 
+std::vector<KeptBuffer> buffers_of(const std::vector<NamedProgram>& methods) {
+  std::vector<KeptBuffer> buffers;
+  for (const NamedProgram& method : methods) {
+    const Function& function = method.program.function;
+    const auto name_at = [&](const std::vector<ValueId>& ids, int place) {
+      return place < 0 ? "" : function[ids.at(place)].name;
+    };
+    for (const lower::Port& port : method.program.buffers) {
+      buffers.push_back({legal_name(port.name), methods.size() > 1 ? method.name : "main",
+                         name_at(function.inputs, port.input),
+                         name_at(function.body.outputs, port.output), port.initial.value()});
+    }
+  }
+  return buffers;
+}
+
 Built join(std::vector<NamedProgram> methods, std::span<const Job> jobs, const Settings& settings) {
   // An app calls methods. Fewer runtimes load a multifunction model, so it has to save something.
   std::vector<const torch::ExportedProgram*> programs;
@@ -100,7 +121,8 @@ Built join(std::vector<NamedProgram> methods, std::span<const Job> jobs, const S
                          [](const Job& job) { return job.source->program.get(); });
   const bool may_join = settings.is_self_contained() || share_a_weight(programs);
   const std::string units(name_of(settings.target.units.value_or(ComputeUnits::CpuAndNe)));
-  Built built{assemble_pte(std::move(methods), units, may_join)};
+  Built built{.buffers = buffers_of(methods)};
+  built.model = assemble_pte(std::move(methods), units, may_join);
   built.model.path = jobs[0].source->path;
   for (const auto& [name, results] : settings.options.constant_methods) {
     add_constant_method(*built.model.host, name, results);
@@ -198,6 +220,15 @@ std::optional<Host> make_package(Built& built, const Settings& settings) {
   std::optional<Host> host = std::exchange(model.host, std::nullopt);
   model.format = "mlpackage";
   with_context(model.path, [&] { settings.dressing.finish(model); });
+  if (settings.product == Product::CoreAi) {
+    // A .aimodel has no method that only returns a constant.
+    for (const auto& [name, results] : settings.options.constant_methods) {
+      if (const auto* numbers = std::get_if<std::vector<int64_t>>(&results)) {
+        model.programs[0].metadata[name.substr(name.starts_with("get_") ? 4 : 0)] =
+            aneroid::join(*numbers, ",");
+      }
+    }
+  }
   repair(built, settings);
   return host;
 }

@@ -2,6 +2,7 @@
 
 #include "ane/speedup.h"
 #include "compiler/settings.h"
+#include "host/core_ai.h"
 #include "rules/repairing.h"
 
 namespace aneroid::compiler {
@@ -27,6 +28,8 @@ struct Built {
   /// Those that were made, and those that failed although they were needed.
   std::vector<RepairAttempt> repairs;
   std::vector<Speedup> speedups;
+  /// For Core AI.
+  std::vector<KeptBuffer> buffers;
 };
 
 /// The passes that come before compression (compression.h) and the choice of precision.

@@ -8,8 +8,9 @@
 
 namespace aneroid::compiler {
 
-/// What is being made. A forecast is a .pte that is only looked at.
-enum class Product : uint8_t { Pte, Package, Partition, Forecast };
+/// What is being made. A forecast is a .pte that is only looked at. A Core AI model is built as a
+/// package first.
+enum class Product : uint8_t { Pte, Package, Partition, Forecast, CoreAi };
 
 /// The options, checked and in the passes' terms.
 struct Settings {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "compiler/assemble.h"
+#include "compiler/core_ai_steps.h"
 #include "compress/calibration.h"
 #include "host/samples.h"
 #include "support/text.h"
@@ -147,6 +148,27 @@ void Trial::judge(const Model& written) {
   for (Agreement& agreement : job_.report.outputs) {
     agreement.step = numbers.empty() ? agreement.step : numbers[agreement.step];
   }
+}
+
+CoreAiRun Trial::judge_in_core_ai(const Model& written, const std::vector<KeptBuffer>& buffers,
+                                  const Path& asset, double seconds) {
+  const std::vector<Outputs> given = run_in_core_ai({written, job_.source->method, buffers, asset},
+                                                    steps_, seconds, settings_.options.progress);
+  Agreements agreements = arithmetic_->compare(given);
+  for (size_t i = 0; i < agreements.size(); ++i) {
+    Agreement& agreement = agreements[i];
+    const Agreement& own = job_.report.outputs.at(i);
+    const OutputRole role = arithmetic_->role(agreement.output);
+    // Apple's runtime cannot be run with other roundings, to see what those explain.
+    if (!own.unjudged.empty() && !compression_) {
+      agreement.excuse("Aneroid's own runtime could not judge it either");
+    } else if (role.decision != OutputRole::Decision::None && role.follows_layer &&
+               agreement.measures.jumps > 0) {
+      agreement.excuse("Near ties may decide it");
+    }
+    agreement.step = own.step;
+  }
+  return {static_cast<int>(given.size()), static_cast<int>(steps_.size()), agreements};
 }
 
 Agreements Trial::with_compression(Agreements arithmetic, const std::vector<Outputs>& given) {

@@ -24,6 +24,11 @@ class Trial {
   /// Judges the job's method in `written`, and puts the verdict in the job's report.
   void judge(const Model& written);
 
+  /// Judges the same method in `asset`, which was made from `written`, by Apple's runtime. It gets
+  /// as many steps as fit in `seconds`.
+  CoreAiRun judge_in_core_ai(const Model& written, const std::vector<KeptBuffer>& buffers,
+                             const Path& asset, double seconds);
+
   /// If the last verdict could be better, looks for the cheapest change to the job that makes it
   /// so. Returns whether it made one.
   bool improve();

@@ -41,6 +41,9 @@ Model read_tree(FileTree files) {
 }
 
 Model read_folder(const Path& folder, InputFiles& inputs) {
+  if (is_core_ai_folder(folder)) {
+    return model_of("aimodel", {.kind = "aimodel"});
+  }
   // Looked for first, so that a folder given by mistake is not walked.
   const bool is_model = std::ranges::any_of(
       std::array{"Manifest.json", "model.mil", "coremldata.bin", "model0/model.mil"},
@@ -167,9 +170,13 @@ Model read_path(const Path& path, InputFiles& inputs) {
 
 }  // namespace
 
+bool is_core_ai_folder(const Path& path) {
+  return is_file(path / "metadata.json") && is_file(path / "main.mlirb");
+}
+
 bool has_model_extension(const Path& path) {
-  constexpr std::array kExtensions = {".pte",     ".mlpackage", ".mlmodelc",
-                                      ".mlmodel", ".mil",       ".pt2"};
+  constexpr std::array kExtensions = {".pte", ".mlpackage", ".mlmodelc", ".mlmodel",
+                                      ".mil", ".pt2",       ".aimodel"};
   return std::ranges::count(kExtensions, without_trailing_slash(path).extension().string()) > 0;
 }
 

@@ -18,4 +18,7 @@ bool has_model_extension(const Path& path);
 /// Gives a .pte's external tensors their data from the .ptd file at `path`.
 void attach_data(Model& model, const Path& path);
 
+/// Whether `path` is a folder with the files of a Core AI model.
+bool is_core_ai_folder(const Path& path);
+
 }  // namespace aneroid

@@ -56,7 +56,8 @@ void CoreMlDelegate::check_dtype(size_t argument, DType dtype) const {
   }
 }
 
-std::vector<Tensor> CoreMlDelegate::execute(const std::vector<Tensor>& inputs) {
+std::vector<Tensor> CoreMlDelegate::execute(const std::vector<Tensor>& inputs,
+                                            const CoreMlCall& instead) {
   NamedValues named;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Feature* feature = predictor_.input(binding_.inputs[i]);
@@ -68,7 +69,7 @@ std::vector<Tensor> CoreMlDelegate::execute(const std::vector<Tensor>& inputs) {
                                           ? input.as(feature->dtype)
                                           : input);
   }
-  const NamedValues results = predictor_.predict(named);
+  const NamedValues results = instead ? instead(named) : predictor_.predict(named);
   std::vector<Tensor> outputs;
   for (const std::string& name : binding_.outputs) {
     if (!results.contains(name) || !std::holds_alternative<Tensor>(results.at(name))) {

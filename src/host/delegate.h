@@ -15,6 +15,8 @@ class ModelFault : public Error {
   using Error::Error;
 };
 
+using CoreMlCall = std::function<NamedValues(const NamedValues&)>;
+
 /// One loaded call of a Core ML function, with its own state. It binds arguments as ExecuTorch's
 /// Core ML delegate does: by position, converting dtypes as C does, with rank 0 passed as [1].
 class CoreMlDelegate {
@@ -29,8 +31,9 @@ class CoreMlDelegate {
   /// Throws a ModelFault for a dtype that the delegate refuses.
   void check_dtype(size_t argument, DType dtype) const;
 
-  /// The outputs in the shapes that Core ML gives them.
-  std::vector<Tensor> execute(const std::vector<Tensor>& inputs);
+  /// The outputs in the shapes that Core ML gives them. `instead`, if set, computes them.
+  std::vector<Tensor> execute(const std::vector<Tensor>& inputs,
+                              const CoreMlCall& instead = nullptr);
 
   /// Output `index` for a tensor planned as `planned`. Throws a ModelFault if its rank differs.
   Tensor converted(size_t index, const Tensor& output, const Type& planned) const;

@@ -189,7 +189,7 @@ void Executor::call_delegate(int index) {
       observe(function, delegate.input_name(i), inputs.back());
     }
   }
-  const std::vector<Tensor> outputs = delegate.execute(inputs);
+  const std::vector<Tensor> outputs = delegate.execute(inputs, options_.core_ml);
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Type planned = method_.values[arguments[count + i]].is_tensor()
                              ? method_.values[arguments[count + i]].tensor.type()

@@ -20,6 +20,8 @@ struct ExecutorOptions {
   std::function<void(const Function*, const std::string&, const Tensor&)> observer;
   /// Does the work of each instruction that Aneroid cannot run. If null, such a method is refused.
   std::function<void(const Instruction&, MethodMemory&)> stand_in;
+  /// If set, it takes the place of every Core ML function.
+  CoreMlCall core_ml;
 };
 
 /// What `instruction` needs that Aneroid lacks, such as "the backend XnnpackBackend"; else empty.

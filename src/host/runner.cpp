@@ -150,6 +150,9 @@ std::string name_of_value(const Model& model, const Method& method, int index) {
 }
 
 void require_program(const Model& model) {
+  require(!model.is_core_ai(),
+          "{}: only Apple's runtime reads a .aimodel, so Aneroid can only `run` or `verify` it",
+          model.path);
   if (model.host || !model.programs.at(0).functions.empty() || !function_sites(model).empty()) {
     return;
   }
@@ -177,6 +180,10 @@ Steps read_steps(const std::vector<Path>& files) {
 
 Runner::Runner(const Model& model, const RunOptions& options)
     : model_(model), observer_(options.observer) {
+  if (model.is_core_ai()) {
+    with_context(model.path, [&] { open_core_ai(options); });
+    return;
+  }
   require_program(model);
   model.files.require_unchanged();
   with_context(model.path, [&] {
@@ -202,7 +209,8 @@ void Runner::open_method(const RunOptions& options, SessionOptions session) {
       output_names_.push_back(name_of_value(model_, method, index));
     }
   }
-  ExecutorOptions executor{std::move(session), options.filler, nullptr, options.stand_in};
+  ExecutorOptions executor{std::move(session), options.filler, nullptr, options.stand_in,
+                           options.core_ml};
   if (observer_) {
     executor.observer = [observer = observer_](const Function* function, const std::string& name,
                                                const Tensor& value) {
@@ -234,6 +242,29 @@ void Runner::open_program(const RunOptions& options, const SessionOptions& sessi
   }
 }
 
+void Runner::open_core_ai(const RunOptions& options) {
+  require(options.numerics == Numerics::Declared,
+          "Apple's runtime runs it, so its numerics cannot be chosen");
+  core_ai_ = std::make_unique<CoreAi>();
+  const CoreAi::Ports ports = core_ai_->open(model_.path, options.method);
+  for (const auto& [name, type] : ports.inputs) {
+    inputs_.push_back({name, type});
+  }
+  output_names_ = ports.outputs;
+  is_compressed_inside_ = ports.is_compressed;
+}
+
+Outputs Runner::run_in_core_ai(const std::vector<std::optional<Tensor>>& inputs) {
+  Arrays named;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    named.emplace_back(inputs_[i].name, inputs[i].value());
+  }
+  Outputs outputs;
+  std::ranges::transform(core_ai_->run(named).value(), std::back_inserter(outputs),
+                         &Arrays::value_type::second);
+  return outputs;
+}
+
 std::vector<std::optional<Tensor>> Runner::bind(const StepData& step) const {
   std::vector<std::optional<Tensor>> values(inputs_.size());
   const std::vector<size_t> matches = match_keys(step, keyed(inputs_), "input");
@@ -248,7 +279,8 @@ std::vector<std::optional<Tensor>> Runner::bind(const StepData& step) const {
     const Tensor array = as_taken(step, step.arrays[i].second, inputs_[at]);
     // Core ML has only floats and int32, so it is for its predictor to judge what converts.
     const DType wanted = inputs_[at].type.dtype;
-    require(predictor_ || kind_of(array.dtype()) == kind_of(wanted),
+    const bool converts = predictor_ || (core_ai_ && array.dtype() == DType::Bool);
+    require(converts || kind_of(array.dtype()) == kind_of(wanted),
             "{}: `{}` holds {}, but {} takes {} there", step.origin, key, kind_of(array.dtype()),
             model_.path, name_of(wanted));
     require(predictor_ || !is_integer(wanted) || array.dtype() == wanted ||
@@ -339,6 +371,9 @@ Outputs Runner::run(const StepData& step) {
 Outputs Runner::compute(const StepData& step) {
   const std::vector<std::optional<Tensor>> inputs = bind(step);
   try {
+    if (core_ai_) {
+      return run_in_core_ai(inputs);
+    }
     return executor_ ? executor_->run(inputs) : predict(inputs);
   } catch (const ModelFault& fault) {
     throw ModelFault(fmt::format("{}: {}", model_.path, fault.what()));

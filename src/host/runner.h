@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ane/model_forecast.h"
+#include "host/core_ai.h"
 #include "host/executor.h"
 #include "host/keys.h"
 
@@ -51,6 +52,8 @@ struct RunOptions {
   std::function<void(const Instruction&, MethodMemory&)> stand_in;
   /// What `quirks_for` gives, for a caller that runs many methods of one model.
   std::optional<Quirks> quirks;
+  /// As in ExecutorOptions.
+  CoreMlCall core_ml;
 };
 
 /// Forecasts which ops of `model` the Neural Engine gets.
@@ -76,6 +79,9 @@ class Runner {
   /// Empty where an output has none.
   const std::vector<std::string>& output_names() const { return output_names_; }
 
+  /// Whether it is a Core AI model with compressed weights, which only its runtime can tell.
+  bool is_compressed_inside() const { return is_compressed_inside_; }
+
   /// One value for each input. Throws an Error that names `step` if it does not suit the model.
   std::vector<std::optional<Tensor>> bind(const StepData& step) const;
   /// The steps with their arrays in order, which suit any model of the same signature.
@@ -88,6 +94,8 @@ class Runner {
  private:
   void open_method(const RunOptions& options, SessionOptions session);
   void open_program(const RunOptions& options, const SessionOptions& session);
+  void open_core_ai(const RunOptions& options);
+  Outputs run_in_core_ai(const std::vector<std::optional<Tensor>>& inputs);
   Outputs compute(const StepData& step);
   Outputs predict(const std::vector<std::optional<Tensor>>& inputs);
 
@@ -97,6 +105,8 @@ class Runner {
   std::vector<std::string> output_names_;
   std::unique_ptr<Executor> executor_;
   std::unique_ptr<Predictor> predictor_;
+  std::unique_ptr<CoreAi> core_ai_;
+  bool is_compressed_inside_ = false;
   const Function* function_ = nullptr;
 };
 

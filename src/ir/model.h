@@ -20,7 +20,7 @@ struct ExportedProgram;
 struct Model {
   /// As the user gave it, for messages.
   std::string path;
-  /// What it was read from: "pte", "mlpackage", "mlmodelc", "mlmodel", "mil" or "pt2".
+  /// What it was read from: "pte", "mlpackage", "mlmodelc", "mlmodel", "mil", "pt2" or "aimodel".
   std::string format;
   /// Exactly one, unless there is a host.
   std::vector<Program> programs;
@@ -29,6 +29,10 @@ struct Model {
   std::shared_ptr<const torch::ExportedProgram> source;
   /// What it was read from, and still reads its weights from.
   InputFiles files;
+
+  /// Whether it is a Core AI model. Only Apple's runtime can look inside one, so its program is
+  /// empty.
+  bool is_core_ai() const { return format == "aimodel"; }
 
   /// Why some weights cannot be read and how to get them; empty if all can.
   std::string missing_weights() const;

@@ -2,6 +2,8 @@
 // move. In MIL each is a copy.
 #include <algorithm>
 
+#include "ane/support.h"
+#include "ops/slicing.h"
 #include "passes/building.h"
 #include "passes/passes.h"
 #include "rewrite/rewriter.h"
@@ -44,6 +46,40 @@ Replacement without_tile(Builder& builder, const Graph& graph, const Op& op) {
   return std::nullopt;
 }
 
+/// Slices of one tensor that are joined again along their axis, as in a roll, are one `gather`.
+/// That is also coremltools' form, and copies once in place of twice.
+Replacement without_slices(Builder& builder, const Graph& graph, const Op& op) {
+  const Shape shape = graph.result_shape(op);
+  const int axis = axis_in(graph.integer(op, "axis", 0), static_cast<int>(shape.size()));
+  const int64_t step = ops::View::of(shape).strides.at(axis);
+  std::optional<ValueId> source;
+  Ints places;
+  for (const ValueId id : op.arguments("values")) {
+    const Op* part = graph.uses.producer(id, "slice_by_index");
+    if (part == nullptr || source.value_or(*part->input("x")) != part->input("x") ||
+        graph.function[*part->input("x")].type.shape != shape ||
+        !graph.function[id].type.is_static() || !graph.is_constant(*part, "begin") ||
+        !graph.is_constant(*part, "end") || graph.uses.users(id).size() > 1) {
+      return std::nullopt;
+    }
+    source = part->input("x");
+    const ops::View view = ops::sliced_view(OpCall(graph.function, *part));
+    if (view.strides != ops::View::of(shape).strides) {
+      return std::nullopt;
+    }
+    std::ranges::copy(iota(view.offset / step, view.offset / step + view.shape[axis]),
+                      std::back_inserter(places));
+  }
+  // A small copy stays on the chip either way.
+  const bool gains =
+      graph.bytes(op.outputs[0]) > kOnChipBytes && graph.integer(op, "interleave", 0) == 0;
+  return gains
+             ? Replacement(Vars{gather(
+                   builder[source.value()], axis,
+                   builder.constant(Tensor::from_ints(DType::I32, {std::ssize(places)}, places)))})
+             : std::nullopt;
+}
+
 }  // namespace
 
 int drop_copies(Function& function) {
@@ -51,6 +87,9 @@ int drop_copies(Function& function) {
   return rewrite(function, [&](Builder& builder, const Op& op) -> Replacement {
     if (op.type == "transpose" && graph.is_constant(op, "perm")) {
       return without_transpose(builder, graph, op);
+    }
+    if (op.type == "concat" && builder[op.outputs[0]].type().is_static()) {
+      return without_slices(builder, graph, op);
     }
     const bool is_binary = has_trait(op, kElementwise) && op.input("x") && op.input("y");
     return is_binary ? without_tile(builder, graph, op) : std::nullopt;

@@ -69,7 +69,8 @@ int block_attention(Function& function);
 /// Keeps channels second, with convolutions for layers, where that saves transposes. Likewise.
 int channels_first(Function& function);
 
-/// Drops each `tile` that broadcasting would do, and each `transpose` that moves no data.
+/// Drops each `tile` that broadcasting would do, each `transpose` that moves no data, and
+/// the slices of a roll.
 int drop_copies(Function& function);
 
 /// Makes whichever of the rewrites from `hoist_cpu_work` on the forecast gains by; nothing if it

@@ -86,13 +86,16 @@ JsonRecord finding_record(const Finding& finding) {
 }
 
 JsonRecord check_record(const CheckReport& report) {
+  const auto time = [&](double ms) {
+    return report.has_forecast() ? JsonRecord(ms) : JsonRecord();
+  };
   return {{"schema", kReportSchema},
           {"model", report.path},
           {"device", report.chip->name},
           {"passes", report.passes()},
-          {"ms", report.slowest_call.ms},
-          {"ms_low", report.slowest_call.ms_low},
-          {"ms_high", report.slowest_call.ms_high},
+          {"ms", time(report.slowest_call.ms)},
+          {"ms_low", time(report.slowest_call.ms_low)},
+          {"ms_high", time(report.slowest_call.ms_high)},
           {"budget_ms", json_or_null(report.budget_ms)},
           {"needs",
            {{"os", os_name(report.needs.os, *report.chip)},

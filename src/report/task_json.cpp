@@ -59,6 +59,15 @@ JsonRecord run_record(const RepairCheck& run) {
           {"outputs", json_array(run.outputs, agreement_record)}};
 }
 
+JsonRecord core_ai_record(const std::optional<CoreAiRun>& run) {
+  return !run ? JsonRecord()
+              : JsonRecord{{"verdict", name_of(verdict_of(run->outputs))},
+                           {"steps", run->steps},
+                           {"all_steps", run->all_steps},
+                           {"needed_wide_sums", run->needed_wide_sums},
+                           {"outputs", json_array(run->outputs, agreement_record)}};
+}
+
 JsonRecord compiled_method_record(const CompiledMethod& method) {
   const auto wide_record = [](const auto& op) {
     return JsonRecord{{"name", op.first}, {"source", source_record(op.second)}};
@@ -71,6 +80,7 @@ JsonRecord compiled_method_record(const CompiledMethod& method) {
           {"rescaled_ops", method.rescaled_ops},
           {"spelled_activations", method.spelled_activations},
           {"outputs", json_array(method.outputs, agreement_record)},
+          {"core_ai", core_ai_record(method.core_ai)},
           {"quantized_weights", method.quantized_weights},
           {"quantization_error", error_record(method.quantization_error)},
           {"unused_inputs", method.unused_inputs},

@@ -69,7 +69,7 @@ void print_findings_left(const CheckReport& report, const std::string& path, Ter
       print_finding(finding, report.programs.size() > 1, out);
     }
   }
-  if (notes > 0) {
+  if (notes > 0 && report.has_forecast()) {
     out.paragraph(fmt::format("`aneroid check {}` also shows {}.", shell_quoted(path),
                               counted(notes, "note")));
   }
@@ -123,6 +123,30 @@ std::string verdict_sentence(const CompiledMethod& method, const Tolerance& tole
              : fmt::format("`{}` does not agree with {} on {} inputs.", method.name, other, inputs);
 }
 
+std::string core_ai_sentence(const CoreAiRun& run, const Tolerance& tolerance) {
+  const std::string steps =
+      run.steps == run.all_steps
+          ? "the same inputs"
+          : fmt::format("the first {} of those {} steps", run.steps, run.all_steps);
+  if (run.steps == 0) {
+    return "Apple's Core AI runtime loads it, but finished no step on this machine's CPU in the "
+           "time "
+           "allowed. `aneroid verify` waits for it.";
+  }
+  const Verdict verdict = verdict_of(run.outputs);
+  const std::string outcome =
+      verdict == Verdict::Agrees
+          ? "agrees " + within(run.outputs, tolerance)
+          : (verdict == Verdict::Disagrees ? "does not agree" : "was not judged");
+  return fmt::format(
+      "In Apple's Core AI runtime, on this machine's CPU, {} {} on {}.",
+      run.needed_wide_sums
+          ? "the file itself does not agree, since that runtime sums attention's products in fp16. "
+            "A copy that sums them in fp32, as a stand-in for the Neural Engine's wide sums,"
+          : "it",
+      outcome, steps);
+}
+
 void add_compression(PageOptions& page, const std::optional<CompressionReport>& report,
                      std::string_view subject) {
   if (report) {
@@ -134,6 +158,12 @@ void add_compression(PageOptions& page, const std::optional<CompressionReport>& 
 void print_verdict(const CompiledMethod& method, const Tolerance& tolerance, Terminal& out) {
   print_item(verdict_sentence(method, tolerance), out);
   print_outputs(method.outputs, out);
+  if (method.core_ai) {
+    print_item(core_ai_sentence(*method.core_ai, tolerance), out);
+    if (!all_hold(method.core_ai->outputs)) {
+      print_outputs(method.core_ai->outputs, out);
+    }
+  }
   if (method.has_generated_inputs && all_hold(method.outputs)) {
     print_item(
         "Not judged: what real inputs do to it. They may overflow fp16, or need more of it. Pass "
@@ -171,6 +201,13 @@ void print_choices(const CompiledMethod& method, Terminal& out) {
 }
 
 std::string_view advice_for(const CompileReport& report) {
+  const auto holds_in_own_runtime = [](const CompiledMethod& method) {
+    return all_hold(method.outputs);
+  };
+  if (std::ranges::all_of(report.methods, holds_in_own_runtime)) {
+    return "Only Apple's runtime disagrees. Try --precision fp32, or give a --tolerance that "
+           "accepts this.";
+  }
   if (std::ranges::any_of(report.methods, &CompiledMethod::is_overcompressed)) {
     return "Its weights lose too much. Try more bits, or give a --tolerance that accepts this.";
   }
@@ -277,6 +314,9 @@ std::string to_html(const CompileReport& report) {
   }
   for (const CompiledMethod& method : report.methods) {
     page.remarks.push_back(verdict_sentence(method, report.tolerance));
+    if (method.core_ai) {
+      page.remarks.push_back(core_ai_sentence(*method.core_ai, report.tolerance));
+    }
   }
   add_compression(page, report.compression, kWholeFile);
   CheckReport named = report.check;
@@ -288,8 +328,11 @@ std::string to_text(const CompileReport& report, bool colour) {
   Terminal out(colour);
   if (report.is_written()) {
     out.add("Wrote ", Tint::Green)
-        .paragraph(fmt::format("{}. Forecast for the {}: {} a call.", report.output,
-                               report.check.chip->title, format_ms(report.check.slowest_call.ms)));
+        .paragraph(report.check.has_forecast()
+                       ? fmt::format("{}. Forecast for the {}: {} a call.", report.output,
+                                     report.check.chip->title,
+                                     format_ms(report.check.slowest_call.ms))
+                       : report.output + ". Placement and time are not forecast for Core AI.");
   } else {
     out.add("Failed: ", Tint::Red)
         .paragraph(fmt::format("{} was not written. {}", report.output, advice_for(report)));
@@ -307,7 +350,7 @@ std::string to_text(const CompileReport& report, bool colour) {
     }
     print_repairs(report.repairs, report.check, out);
     // It is PyTorch's own but for a package, and a language model's runs to pages.
-    const bool is_package = report.check.format == "mlpackage";
+    const bool is_package = report.check.format != "pte";
     print_for_app(is_package ? report.interface : std::vector<std::string>(), "An app calls",
                   report.kernels, out);
     print_needs(report.check, out);

@@ -56,9 +56,10 @@ void print_answer(const VerifyReport& report, Terminal& out) {
                                                            : quoted_names({report.methods.back()}));
   if (report.agrees()) {
     out.add("Agrees: ", Tint::Green)
-        .paragraph(fmt::format("{} matches {} {}, over {} on this machine.", subject,
-                               report.compared_with, within(report.outputs, report.tolerance),
-                               steps));
+        .paragraph(
+            fmt::format("{} matches {} {}, over {} on this machine{}.", subject,
+                        report.compared_with, within(report.outputs, report.tolerance), steps,
+                        report.is_run_by_apple ? ", in Apple's Core AI runtime for the CPU" : ""));
   } else if (report.verdict() == Verdict::NotJudged) {
     out.add("Not judged: ", Tint::Yellow)
         .paragraph(fmt::format("comparing {} with {} over {} proves too little{}.", subject,
@@ -80,6 +81,11 @@ std::string to_text(const VerifyReport& report, bool colour) {
   print_outputs(report.outputs, out);
   if (report.is_compressed) {
     out.paragraph("It is compressed, so it was held to what compression may cost.");
+  }
+  if (report.is_run_by_apple && report.verdict() == Verdict::Disagrees) {
+    out.paragraph(
+        "Apple's Core AI runtime for the CPU ran it. That sums attention's products in fp16, so "
+        "long ones may be off here alone. `aneroid compile` tests for that.");
   }
   if (report.cause) {
     print_cause(*report.cause, report, out);

@@ -83,6 +83,8 @@ struct CheckReport {
   std::optional<double> budget_ms;
   bool has_baseline = false;
 
+  /// False for Core AI, whose planner is not known.
+  bool has_forecast() const { return format != "aimodel"; }
   /// How many findings have this severity.
   int count(Severity severity) const;
   /// Whether any finding that is not accepted is this severe, or more.

@@ -6,6 +6,7 @@
 #include "compiler/judged.h"
 #include "compiler/trial.h"
 #include "rewrite/names.h"
+#include "tasks/core_ai_report.h"
 #include "tasks/interface.h"
 #include "tasks/open.h"
 #include "tasks/staged_output.h"
@@ -30,18 +31,37 @@ std::vector<Source> checked_sources(std::vector<Source> sources, const Path& out
   return sources;
 }
 
+FileKind kind_at(const Path& output) {
+  const Path extension = without_trailing_slash(output).extension();
+  if (extension == ".aimodel") {
+    return FileKind::CoreAi;
+  }
+  require(extension == ".mlpackage" || output.extension() == ".pte",
+          "{}: name the output as a .pte, a .mlpackage or a .aimodel", output.string());
+  return extension == ".pte" ? FileKind::Pte : FileKind::Package;
+}
+
 compiler::Product product_at(const Path& output) {
-  const bool is_package = without_trailing_slash(output).extension() == ".mlpackage";
-  require(is_package || output.extension() == ".pte",
-          "{}: name the output as a .pte or a .mlpackage", output.string());
-  return is_package ? compiler::Product::Package : compiler::Product::Pte;
+  const FileKind kind = kind_at(output);
+  if (kind == FileKind::CoreAi) {
+    return compiler::Product::CoreAi;
+  }
+  return kind == FileKind::Package ? compiler::Product::Package : compiler::Product::Pte;
+}
+
+/// Null unless `output` needs it. It is started before any work, since it may not be installed.
+std::unique_ptr<CoreAi> core_ai_for(const Path& output) {
+  return kind_at(output) != FileKind::CoreAi
+             ? nullptr
+             : with_context(output.string(), [] { return std::make_unique<CoreAi>(); });
 }
 
 }  // namespace
 
 bool CompileReport::is_written() const {
-  return std::ranges::all_of(methods,
-                             [](const CompiledMethod& method) { return all_hold(method.outputs); });
+  return std::ranges::all_of(methods, [](const CompiledMethod& method) {
+    return all_hold(method.outputs) && (!method.core_ai || all_hold(method.core_ai->outputs));
+  });
 }
 
 Verdict CompileReport::verdict() const {
@@ -56,16 +76,22 @@ Verdict CompileReport::verdict() const {
 
 void require_compilable(const Path& output, const CompileOptions& options) {
   const compiler::Settings settings(options, product_at(output));
-  const StagedOutput staged(output, !settings.boundary.is_package);
+  const StagedOutput staged(output, kind_at(output));
+  core_ai_for(output);
 }
 
 CompileReport compile(const std::vector<Source>& sources, const Path& output,
                       const CompileOptions& options) {
   const compiler::Settings settings(options, product_at(output));
   const std::vector<Source> checked = checked_sources(sources, output, options);
-  const StagedOutput staged(output, !settings.boundary.is_package);
-  const compiler::Judged result = compiler::compile_and_judge(
-      checked, settings, [&](const Model& model) { return staged.write(model); });
+  const StagedOutput staged(output, kind_at(output));
+  const std::unique_ptr<CoreAi> core_ai = core_ai_for(output);
+  const compiler::Judged result =
+      compiler::compile_and_judge(checked, settings,
+                                  {[&](const Model& model) { return staged.write(model); },
+                                   [&](const std::vector<KeptBuffer>& buffers, Sums sums) {
+                                     return staged.convert(*core_ai, buffers, sums);
+                                   }});
 
   CompileReport report{
       .output = output.string(),
@@ -79,6 +105,9 @@ CompileReport compile(const std::vector<Source>& sources, const Path& output,
       .is_half = settings.is_half,
       .compression = result.compression,
       .alternative_ms = result.alternative_ms};
+  if (core_ai) {
+    speak_of_core_ai(report, result.model, result.buffers);
+  }
   if (report.is_written()) {
     staged.commit();
   }

@@ -82,7 +82,7 @@ void Destinations::add(const Path& output, FileKind kind) {
   require_apart(output);
   with_context(output.string() + ": cannot write", [&] {
     const Path target = followed(output);
-    require(kind == FileKind::Package || output.has_filename(), "it is named as a folder");
+    require(is_folder(kind) || output.has_filename(), "it is named as a folder");
     require_room_for(kind, target);
     require_writable_folder(target.has_parent_path() ? target.parent_path() : ".");
   });

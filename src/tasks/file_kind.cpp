@@ -24,6 +24,7 @@ std::optional<FileKind> kind_by_name(const Path& path) {
   using Extension = std::pair<std::string_view, FileKind>;
   constexpr auto kExtensions = std::to_array<Extension>({{".pte", FileKind::Pte},
                                                          {".mlpackage", FileKind::Package},
+                                                         {".aimodel", FileKind::CoreAi},
                                                          {".npz", FileKind::Arrays},
                                                          {".npy", FileKind::Arrays},
                                                          {".html", FileKind::Page},
@@ -44,12 +45,16 @@ bool holds_arrays(const Bytes& file) {
 /// Whether what is at `path` reads as `kind`.
 bool reads_as(FileKind kind, const Path& path) {
   try {
-    const Bytes file = map_file(kind == FileKind::Package ? path / "Manifest.json" : path);
+    const Bytes file = map_file(kind == FileKind::Package
+                                    ? path / "Manifest.json"
+                                    : (kind == FileKind::CoreAi ? path / "metadata.json" : path));
     switch (kind) {
       case FileKind::Pte:
         return executorch::looks_like_pte(file);
       case FileKind::Package:
         return member(parse_json(file.view()), "rootModelIdentifier").is_string();
+      case FileKind::CoreAi:
+        return is_core_ai_folder(path);
       case FileKind::Arrays:
         return holds_arrays(file);
       case FileKind::Page:
@@ -97,8 +102,8 @@ std::vector<std::string> listed_items(const FileTree& files) {
 }  // namespace
 
 std::string_view name_of(FileKind kind) {
-  constexpr std::array kNames = {"a .pte",     "a .mlpackage", "a .npz",     "a web page",
-                                 "a baseline", "a plan",       "a recording"};
+  constexpr std::array kNames = {"a .pte",     "a .mlpackage", "a .npz",      "a web page",
+                                 "a baseline", "a plan",       "a recording", "a .aimodel"};
   return kNames.at(static_cast<size_t>(kind));
 }
 
@@ -113,13 +118,13 @@ void require_room_for(FileKind kind, const Path& path) {
     return;
   }
   if (fs::is_directory(status)) {
-    require(kind == FileKind::Package, "it is a folder");
-    require(fs::is_empty(path, ignored) || reads_as(kind, path),
-            "it is a folder, and not a .mlpackage");
+    require(is_folder(kind), "it is a folder");
+    require(fs::is_empty(path, ignored) || reads_as(kind, path), "it is a folder, and not {}",
+            name_of(kind));
     return;
   }
   require(fs::is_regular_file(status), "it is a pipe or a device, not a regular file");
-  require(kind != FileKind::Package, "a file is already there");
+  require(!is_folder(kind), "a file is already there");
   const Bytes file = map_file(path);
   require(file.empty() || reads_as(kind, path) || (named && !is_something_else(kind, file)),
           "the file that is there is not {}; remove it, or choose another name", name_of(kind));
@@ -132,7 +137,9 @@ void require_nothing_lost(const Path& old, const Path& replacement) {
   }
   const FileTree files = map_folder(old);
   const FileTree kept = map_folder(replacement);
-  const std::vector<std::string> items = listed_items(files);
+  const std::vector<std::string> items =
+      is_core_ai_folder(old) ? std::vector<std::string>{"metadata.json", "main.mlirb", "main.hash"}
+                             : listed_items(files);
   for (const auto& [name, bytes] : files) {
     const auto is_part = [&name = name](const std::string& item) {
       return name == item || name.starts_with(item + "/");

@@ -7,7 +7,11 @@
 namespace aneroid {
 
 /// The kinds of output. Each may replace only its own kind.
-enum class FileKind : uint8_t { Pte, Package, Arrays, Page, Baseline, Plan, Recording };
+enum class FileKind : uint8_t { Pte, Package, Arrays, Page, Baseline, Plan, Recording, CoreAi };
+
+inline bool is_folder(FileKind kind) {
+  return kind == FileKind::Package || kind == FileKind::CoreAi;
+}
 
 /// Such as "a .pte" or "a baseline".
 std::string_view name_of(FileKind kind);

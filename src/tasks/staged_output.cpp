@@ -9,9 +9,9 @@
 namespace aneroid {
 namespace {
 
-Path checked(const Path& path, bool is_pte) {
+Path checked(const Path& path, FileKind kind) {
   require(!path.empty(), "the output has no name");
-  Destinations().add(path, is_pte ? FileKind::Pte : FileKind::Package);
+  Destinations().add(path, kind);
   return without_trailing_slash(path);
 }
 
@@ -35,8 +35,8 @@ auto under_own_name(const Path& staged, const Path& path, Work work) {
 
 }  // namespace
 
-StagedOutput::StagedOutput(const Path& path, bool is_pte)
-    : path_(checked(path, is_pte)), folder_(folder_beside(path_)) {}
+StagedOutput::StagedOutput(const Path& path, FileKind kind)
+    : kind_(kind), path_(checked(path, kind)), folder_(folder_beside(path_)) {}
 
 Model StagedOutput::write(const Model& model) const {
   under_own_name(staged(), path_, [&] { write_model(model, staged()); });
@@ -48,11 +48,19 @@ Model StagedOutput::write(const Bytes& file) const {
   return read_back();
 }
 
+Path StagedOutput::convert(CoreAi& core_ai, const std::vector<KeptBuffer>& buffers,
+                           Sums sums) const {
+  std::filesystem::remove_all(converted(sums));
+  with_context(path_.string(), [&] { core_ai.write(staged(), buffers, sums, converted(sums)); });
+  return converted(sums);
+}
+
 void StagedOutput::commit() const {
-  with_context(path_.string() + ": cannot write", [&] { require_nothing_lost(path_, staged()); });
+  const Path result = kind_ == FileKind::CoreAi ? converted(Sums::Plain) : staged();
+  with_context(path_.string() + ": cannot write", [&] { require_nothing_lost(path_, result); });
   inputs_.require_unchanged();
   Interruptible::poll_now();
-  move_into_place(staged(), path_);
+  move_into_place(result, path_);
 }
 
 Model StagedOutput::read_back() const {

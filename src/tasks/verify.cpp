@@ -92,6 +92,7 @@ class Verification {
     Runner runner(model_, options_.run);
     prepare(runner);
     VerifyReport report = described();
+    report.is_compressed |= !options_.tolerance && runner.is_compressed_inside();
     std::vector<Outputs> given;
     try {
       for (const StepData& step : steps_) {
@@ -102,14 +103,15 @@ class Verification {
       report.fault = fault.what();
     }
     const Judge judge = judge_for(given, report.is_compressed);
-    report.outputs = !report.fault.empty()
+    // Apple's runtime can neither round otherwise nor show the values inside.
+    report.outputs = !report.fault.empty() || model_.is_core_ai()
                          ? judge.compare(given)
                          : judge.judge(model_, given, [&](const Model& model, Numerics numerics) {
                              RunOptions options = options_.run;
                              options.numerics = numerics;
                              return aneroid::run(model, steps_, options);
                            });
-    if (report.verdict() == Verdict::Disagrees) {
+    if (report.verdict() == Verdict::Disagrees && !model_.is_core_ai()) {
       options_.progress("looking for the first op that goes wrong");
       const auto wrong = std::ranges::find(report.outputs, false, &Agreement::holds);
       const bool is_fault = wrong == report.outputs.end();
@@ -131,7 +133,8 @@ class Verification {
             .has_generated_inputs = options_.inputs.empty() || options_.has_generated_inputs,
             .compared_with = options_.expected.empty() ? reference : giver,
             .is_compressed = !options_.tolerance && is_compressed_beside(model_, reference_),
-            .unjudged = model_.programs.empty() ? "it has no Core ML program" : ""};
+            .unjudged = model_.programs.empty() ? "it has no Core ML program" : "",
+            .is_run_by_apple = model_.is_core_ai()};
   }
 
   Judge judge_for(const std::vector<Outputs>& given, bool is_compressed) {
@@ -222,7 +225,8 @@ VerifyReport verify_as_it_is(const Model& model, const VerifyOptions& options) {
           model.path);
   VerifyOptions filled = options;
   filled.run.method = method_for(model, options);
-  if (!options.keeps_numerics && options.run.numerics == Numerics::Declared) {
+  if (!model.is_core_ai() && !options.keeps_numerics &&
+      options.run.numerics == Numerics::Declared) {
     filled.run.numerics = verdict_numerics(options.tolerance);
   }
   if (options.inputs.empty() && !options.expected.empty() &&
@@ -253,6 +257,10 @@ bool VerifyReport::passes() const {
 Steps verify_inputs(const Model& model, const VerifyOptions& options) {
   // A PyTorch program knows its example shapes and its true dtypes.
   const Model& reference = *options.reference;
+  if (model.is_core_ai()) {
+    return generate_inputs(reference, reference_options(model, options), {},
+                           index_bound(reference));
+  }
   const bool may_differ = !model.host && reference.format == "pt2";
   return generate_inputs(reference, reference_options(model, options),
                          flexible_inputs_of(may_differ ? compiler::undressed(model, {}) : model,
@@ -270,7 +278,7 @@ Steps as_module_takes(const Model& model, const VerifyOptions& options) {
 
 VerifyReport verify(const Model& model, const VerifyOptions& options) {
   const bool has_source = options.reference != nullptr && options.reference->format == "pt2";
-  if (model.host || (!has_source && !options.is_judged_by_pytorch)) {
+  if (model.host || model.is_core_ai() || (!has_source && !options.is_judged_by_pytorch)) {
     return verify_as_it_is(model, options);
   }
   require_program(model);

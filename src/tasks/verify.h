@@ -47,6 +47,8 @@ struct VerifyReport {
   bool is_compressed = false;
   /// Why no comparison could prove anything of it, as a clause.
   std::string unjudged;
+  /// Whether Apple's Core AI runtime ran it, and not Aneroid's.
+  bool is_run_by_apple = false;
 
   Verdict verdict() const;
   bool agrees() const { return verdict() == Verdict::Agrees; }

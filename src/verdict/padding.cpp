@@ -7,6 +7,9 @@
 namespace aneroid {
 
 Padding::Padding(const Model& model, const RunOptions& options, const Steps& steps) {
+  if (model.is_core_ai()) {
+    return;
+  }
   const Runner runner(model, {.method = options.method, .stand_in = options.stand_in});
   const std::vector<size_t> places = padding_masks(model, options.method, runner.inputs());
   if (places.size() == 1) {
@@ -31,7 +34,8 @@ Tensor Padding::dropped_from(int step, const Tensor& values) const {
   Tensor kept = Tensor::allocate(DType::F32, {count, shape.back()});
   auto* next = kept.mutable_data<float>();
   for (int64_t row = 0; row < std::ssize(mask); ++row) {
-    next = std::copy_n(all.data<float>() + row * shape.back(), mask[row] != 0 ? shape.back() : 0, next);
+    next = std::copy_n(all.data<float>() + row * shape.back(), mask[row] != 0 ? shape.back() : 0,
+                       next);
   }
   return kept;
 }

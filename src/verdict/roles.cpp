@@ -114,6 +114,9 @@ bool is_ranking(const Op& op) {
 }
 
 std::vector<OutputRole> output_roles(const Model& model, const std::string& method) {
+  if (model.is_core_ai()) {
+    return {};
+  }
   std::map<const Function*, RoleFinder> finders;
   std::vector<OutputRole> roles;
   const MethodPorts ports = ports_of(model, method);

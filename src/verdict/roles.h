@@ -26,7 +26,8 @@ struct OutputRole {
 /// Whether `op` gives the places of the largest or smallest values along an axis.
 bool is_ranking(const Op& op);
 
-/// One for each output of the method, or none for a pipeline. They point into `model`.
+/// One for each output of the method, or none for a pipeline or for Core AI. They point into
+/// `model`.
 std::vector<OutputRole> output_roles(const Model& model, const std::string& method);
 /// The same for the outputs of one function.
 std::vector<OutputRole> output_roles(const Function& function);

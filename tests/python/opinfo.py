@@ -75,7 +75,19 @@ def has_ties(op, tensors):
     return op.name in TIE_BREAKERS and tensors[0].unique().numel() < tensors[0].numel()
 
 
-def judge(op, sample, folder, *, decompose=False, load=False):
+def in_core_ai(program, tensors, expected, folder):
+    """The results of Apple's runtime, in the forms of `expected`."""
+    path = aneroid.compile(
+        program, None, Path(folder, "model.aimodel"), precision="fp32", run=False
+    ).path
+    results = aneroid.run(path, tensors)
+    return [
+        got.reshape(want.shape) if got.size == want.numel() else got
+        for got, want in zip(results, expected, strict=True)
+    ]
+
+
+def judge(op, sample, folder, *, decompose=False, load=False, core_ai=False):
     """Returns "right", "refused", "wrong" or "skipped", and the reason."""
     try:
         program, tensors, expected = program_of(op, sample)
@@ -90,6 +102,8 @@ def judge(op, sample, folder, *, decompose=False, load=False):
         # The sample is the judge. Generated inputs may be ones that the op does not take.
         aneroid.compile(program, None, path, precision="fp32", run=False)
         require_close(aneroid.run(path, tensors, threads=1), expected)
+        if core_ai and all(x.numel() and x.ndim <= 5 for x in (*tensors, *expected)):
+            require_close(in_core_ai(program, tensors, expected, folder), expected)
         if load:
             load_with_coremltools(path)
     except aneroid.Error as error:
@@ -122,7 +136,14 @@ def sweep(op, options, folder):
     """Counts the verdicts for one op, and stops early if Aneroid has no lowering for it."""
     verdicts = collections.Counter()
     for sample in samples_of(op, options.samples):
-        verdict, reason = judge(op, sample, folder, decompose=options.decompose, load=options.load)
+        verdict, reason = judge(
+            op,
+            sample,
+            folder,
+            decompose=options.decompose,
+            load=options.load,
+            core_ai=options.core_ai,
+        )
         verdicts[verdict] += 1
         is_unsupported = "no lowering" in reason or "Core ML has no" in reason
         if verdict == "wrong" or (verdict == "refused" and options.verbose and not is_unsupported):
@@ -138,6 +159,7 @@ def main():
     parser.add_argument("--samples", type=int, default=1000, help="the most for each dtype")
     parser.add_argument("--decompose", action="store_true", help="to core ATen first")
     parser.add_argument("--load", action="store_true", help="have coremltools load each result")
+    parser.add_argument("--core-ai", action="store_true", help="also run each in Apple's runtime")
     parser.add_argument("--verbose", action="store_true", help="also show why samples are refused")
     options = parser.parse_args()
     warnings.simplefilter("ignore")

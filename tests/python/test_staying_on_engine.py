@@ -189,6 +189,12 @@ def test_layers_between_convolutions_keep_channels_first(tmp_path):
     assert "transpose" not in [op["type"] for op in report.data["after"]["programs"][0]["ops"]]
 
 
+def test_a_large_roll_copies_once(tmp_path):
+    model = Between(nn.Conv2d(64, 64, 3), lambda x: x.roll((5, -3), (2, 3)), nn.Conv2d(64, 64, 3))
+    report = compiled(tmp_path, model, (torch.randn(1, 64, 140, 140),))
+    assert "concat" not in [op["type"] for op in report.data["after"]["programs"][0]["ops"]]
+
+
 def test_a_layer_scale_stays_in_fp16(tmp_path):
     scale = torch.full((512,), 1e-6)
     model = among_layers(lambda x: x + (x.sigmoid() * scale).mT.reshape(x.shape))

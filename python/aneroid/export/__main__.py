@@ -36,7 +36,7 @@ def _parser() -> _command.Parser:
     )
     add = parser.add_argument
     add("model", metavar="MODEL", help="a name on the hub, or a folder")
-    add("-o", "--output", metavar="OUT", required=True, help="a .pte or a .mlpackage")
+    add("-o", "--output", metavar="OUT", required=True, help="a .pte, .mlpackage or .aimodel")
     add("--inputs", metavar="FILE", nargs="+", help="text, photos or audio, or folders of them")
     add("--bits", metavar="B", type=float, help="compress the file to this for each parameter")
     add("--weights", metavar="SCHEME", help="or one scheme: int8, palette6 and the like")

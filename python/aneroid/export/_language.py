@@ -24,9 +24,9 @@ _SAMPLE_TOKENS = 32
 
 
 def export_language_model(checkpoint: Checkpoint, request: Request) -> ExportReport:
-    """Write the .pte and its tokenizer, and say how it does."""
+    """Write the model and its tokenizer, and say how it does."""
     request.require_only(TASK, ["context", "tokens_per_call", "cache"])
-    request.require_pte("ExecuTorch keeps a language model's caches")
+    request.require_caches("a language model's")
     _files.require_room_for_tokenizer(request.path)
     layout = choose_layout(checkpoint, request)
     tokenizer = checkpoint.tokenizer()
@@ -43,6 +43,13 @@ def export_language_model(checkpoint: Checkpoint, request: Request) -> ExportRep
         compiled = job.compile(request, calls, windows if request.compresses else [])
     del job
     report = ExportReport(TASK, compiled)
+    if request.is_core_ai:
+        # Apple's runtime is too slow for more than the verdict.
+        report.ship_with(
+            files,
+            f"Pass [1, {layout.width}] tokens, padded with -1, and the position of the first.",
+        )
+        return report
     with _command.status("running the written file"):
         generator = Generator(request.output, "ane-fast", request.device)
         _add_measures(report, calls.measure(generator.session), request)
@@ -75,7 +82,7 @@ class _Job:
     def compile(
         self, request: Request, calls: _language_trial.Calls, windows: list[torch.Tensor]
     ) -> CompileReport:
-        """Write the .pte, if it agrees with PyTorch on `calls`."""
+        """Write the model, if it agrees with PyTorch on `calls`."""
         if not calls.inputs:
             raise _core.Error("--inputs: there is too little text to judge on")
         vocabulary = calls.logits[0].shape[1]
@@ -90,7 +97,8 @@ class _Job:
                 self._checkpoint, "calibration", Window(self.model), (windows[0],)
             )
             sources.append(_sources.for_calibration(whole, [(window,) for window in windows]))
-        for name, (_, layout) in _alternatives(self._layout).items():
+        others = {} if request.is_core_ai else _alternatives(self._layout)
+        for name, (_, layout) in others.items():
             sources.append(self._stepping_source(name, layout, extra))
             sources[-1].role = _core.Role.ALTERNATIVE
         options = request.options()

@@ -34,7 +34,7 @@ def choose_layout(checkpoint: Checkpoint, request: Request) -> Layout:
         raise Error(f"--context must be from {_LEAST_CONTEXT} to {_MOST_KEYS - width}")
     if width > context // 2:
         raise Error(f"--tokens-per-call can be at most half of the context, so {context // 2}")
-    layout = Layout(context, width, request.cache == "state")
+    layout = Layout(context, width, request.cache == "state" or request.is_core_ai)
     _require_steps(checkpoint, layout)
     return layout
 

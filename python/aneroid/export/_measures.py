@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from aneroid import _command
-from aneroid._running import Session
 from aneroid.export._request import Request
 from aneroid.export._sources import Example
 
@@ -16,9 +15,9 @@ Measured = tuple[dict[str, float], str]
 
 
 def written_results(request: Request, examples: Sequence[Any], method: str = "") -> list[Example]:
-    """Return what the file gives with the Neural Engine's tables, as Aneroid models them."""
+    """Return what the file gives on this machine."""
     with _command.status("running the written file"):
-        session = Session(request.output, method=method, numerics="ane-fast", device=request.device)
+        session = request.session(method)
         return [tuple(torch.tensor(own).float() for own in session(*step)) for step in examples]
 
 

@@ -11,6 +11,7 @@ from aneroid import _core
 from aneroid._arrays import is_image
 from aneroid._checking import PathName
 from aneroid._compiling import compile_options
+from aneroid._running import Session
 
 
 @dataclass
@@ -48,6 +49,8 @@ class Request:
                 raise _core.Error(f"{_flag(name)} takes numbers of 1 or more")
         if self.cache not in {None, "buffers", "state"}:
             raise _core.Error(f"--cache is buffers or state, not `{self.cache}`")
+        if self.cache == "buffers" and self.is_core_ai:
+            raise _core.Error("--cache buffers needs a .pte; a .aimodel keeps its caches as states")
         _core.require_compilable(self.output, self.options())
 
     @property
@@ -59,6 +62,17 @@ class Request:
     def is_package(self) -> bool:
         """Whether the app will call Core ML itself."""
         return self.path.suffix == ".mlpackage"
+
+    @property
+    def is_core_ai(self) -> bool:
+        """Whether the app will call Core AI, which keeps every cache as a state."""
+        return self.path.suffix == ".aimodel"
+
+    def session(self, method: str = "") -> Session:
+        """Open the written file: with the engine's tables as modelled, or in Apple's runtime."""
+        if self.is_core_ai:
+            return Session(self.output, method=method)
+        return Session(self.output, method=method, numerics="ane-fast", device=self.device)
 
     @property
     def compresses(self) -> bool:
@@ -89,10 +103,12 @@ class Request:
         if self.compresses and not self.inputs:
             raise _core.Error(f"{self.model}: to be compressed it needs --inputs, with real {kind}")
 
-    def require_pte(self, reason: str) -> None:
-        """Raise `Error` unless the output is a .pte."""
+    def require_caches(self, whose: str) -> None:
+        """Raise `Error` unless the output is of a kind that keeps caches."""
         if self.is_package:
-            raise _core.Error(f"{self.output}: name the output as a .pte; {reason}")
+            raise _core.Error(
+                f"{self.output}: name the output as a .pte or a .aimodel, which keep {whose} caches"
+            )
 
 
 def _flag(name: str) -> str:

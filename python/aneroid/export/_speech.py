@@ -9,7 +9,6 @@ from torch import Tensor
 
 from aneroid import _command, _core
 from aneroid._libraries import failing_as
-from aneroid._running import Session
 from aneroid.export import _audio, _files, _sources, _texts
 from aneroid.export._checkpoint import Checkpoint
 from aneroid.export._measures import counted
@@ -86,9 +85,9 @@ def _longest(model: Any) -> int:
 
 
 def export_whisper(checkpoint: Checkpoint, request: Request) -> ExportReport:
-    """Write the .pte and its tokenizer, and say how it does."""
+    """Write the model and its tokenizer, and say how it does."""
     request.require_only(TASK, [])
-    request.require_pte("ExecuTorch keeps a decoder's caches")
+    request.require_caches("a decoder's")
     request.require_examples("recordings")
     _files.require_room_for_tokenizer(request.path)
     tokenizer = checkpoint.tokenizer()
@@ -106,7 +105,8 @@ def export_whisper(checkpoint: Checkpoint, request: Request) -> ExportReport:
         report = ExportReport(TASK, _compile(checkpoint, request, model, clips, texts))
     with _command.status("running the written file"):
         _add_transcripts(report, clips, [_transcribe(request, clip) for clip in clips], tokenizer)
-    _add_forecast(report)
+    if not request.is_core_ai:
+        _add_forecast(report)
     report.ship_with(files, f"The runner's start token is {model.config.decoder_start_token_id}.")
     return report
 
@@ -138,7 +138,7 @@ def _compile(
     _sources.set_trial(
         encoder, [(c.features,) for c in clips], [(c.encoded,) for c in clips], whose
     )
-    step = _DecoderStep(model, Layout(model.config.max_target_positions, 1, uses_state=False))
+    step = _DecoderStep(model, Layout(model.config.max_target_positions, 1, request.is_core_ai))
     decoder = _sources.traced(checkpoint, "text_decoder", step, step.example())
     decoder.stepping = step.stepping()
     calls = [
@@ -161,10 +161,7 @@ def _compile(
 
 def _transcribe(request: Request, clip: _Clip) -> list[int]:
     """Return the written file's own tokens, as many as PyTorch gave."""
-    encoder, decoder = (
-        Session(request.output, method=method, numerics="ane-fast", device=request.device)
-        for method in ("encoder", "text_decoder")
-    )
+    encoder, decoder = (request.session(method) for method in ("encoder", "text_decoder"))
     encoded, tokens = encoder(clip.features)[0], clip.tokens[:1]
     for position in range(len(clip.logits)):
         logits = decoder(torch.tensor([tokens[-1:]]), encoded, torch.tensor([position]))[0]

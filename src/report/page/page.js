@@ -20,7 +20,7 @@ function verdictSection(report) {
   return el("header", {},
     el("p.muted", {}, el("code", {}, report.model), ` on ${report.chip}${system}`),
     el(`h1.${worst ?? "good"}`, {}, `${SEVERITY_MARKS[worst] ?? "\u2714"} ${report.verdict}`),
-    el("dl.figures", {},
+    report.ms !== null && el("dl.figures", {},
       figure("Forecast for a call", `${formatTime(report.ms)} `,
         el("small", {}, formatRange(report))),
       figure("Ops on the Neural Engine", opsOnAneText(report))),

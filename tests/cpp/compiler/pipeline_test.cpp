@@ -33,7 +33,7 @@ TEST(Pipeline, CompressesToASizeAndHoldsAStepOut) {
   Source source = block_source();
   source.inputs.push_back({.arrays = {{"x", random_tensor({DType::F32, {5, 64}}, 3, 0)}}});
   const CompileOptions options{.bits = 15};
-  const Judged result = compile_and_judge({source}, {options, Product::Pte}, std::identity());
+  const Judged result = compile_and_judge({source}, {options, Product::Pte}, {std::identity()});
   ASSERT_TRUE(result.compression);
   EXPECT_LE(result.compression->bits(), 15);
   EXPECT_THAT(result.compression->layers.at(0).scheme, HasSubstr("palette"));
@@ -46,10 +46,10 @@ TEST(Pipeline, WritesAgainOnlyAfterTryingSaferForms) {
     const CompileOptions options{.tolerance = tolerance};
     int writes = 0;
     const Judged result =
-        compile_and_judge({block_source()}, {options, Product::Pte}, [&](const Model& model) {
-          ++writes;
-          return model;
-        });
+        compile_and_judge({block_source()}, {options, Product::Pte}, {[&](const Model& model) {
+                            ++writes;
+                            return model;
+                          }});
     EXPECT_EQ(writes, tolerance > 0 ? 1 : 2);
     EXPECT_EQ(all_hold(result.methods.at(0).outputs), tolerance > 0);
   }
@@ -58,7 +58,7 @@ TEST(Pipeline, WritesAgainOnlyAfterTryingSaferForms) {
 TEST(Pipeline, RescalesWhatWouldOverflowAndJudgesWithoutInputs) {
   Source source = block_source();
   const auto judged = [&](const CompileOptions& options) {
-    return compile_and_judge({source}, {options, Product::Pte}, std::identity()).methods.at(0);
+    return compile_and_judge({source}, {options, Product::Pte}, {std::identity()}).methods.at(0);
   };
   Tensor& x = source.inputs[0].arrays[0].second;
   std::vector<double> values = x.to_reals();
