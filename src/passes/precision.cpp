@@ -97,7 +97,8 @@ class Planner {
   void find_negligible() {
     const auto absorbs = [&](const Op* user) {
       return (is_one_of(*user, {"add", "sub"}) && peak(user->outputs[0]) >= kFaint) ||
-             ((user->type == "mul" || has_trait(*user, kReshapes | kRearranges)) &&
+             is_layer_scale(*user) ||
+             ((user->type == "mul" || has_trait(*user, kReshapes | kRearranges | kSlices)) &&
               negligible_.contains(user->outputs[0]));
     };
     for (const Op& op : std::views::reverse(function_.body.ops)) {

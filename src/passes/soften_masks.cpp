@@ -55,42 +55,52 @@ class Softening {
     return tested_->contains(id);
   }
 
-  /// `id` computed again from finite masks; nothing if it comes from no mask.
-  std::optional<ValueId> soften(Builder& builder, ValueId id, int steps) {
-    if (!softened_.contains(id)) {
+  /// `id` computed again from finite masks; nothing if it comes from no mask. `sign` is -1 where it
+  /// is subtracted from the scores.
+  std::optional<ValueId> soften(Builder& builder, ValueId id, int steps, float sign = 1) {
+    if (!softened_.contains({id, sign})) {
       const Tensor* tensor = graph_.function.constant(id);
       const Op* op = graph_.uses.producer(id);
       std::optional<ValueId> result;
       if (is_float(graph_.function[id].type.dtype) &&
           (tensor != nullptr || (op != nullptr && steps > 0))) {
-        result =
-            tensor != nullptr ? soften_constant(builder, *tensor) : soften_op(builder, *op, steps);
+        result = tensor != nullptr ? soften_constant(builder, *tensor, sign)
+                                   : soften_op(builder, *op, steps, sign);
       }
-      softened_[id] = result;
+      softened_[{id, sign}] = result;
     }
-    return softened_[id];
+    return softened_[{id, sign}];
   }
 
-  static std::optional<ValueId> soften_constant(Builder& builder, const Tensor& tensor) {
+  static std::optional<ValueId> soften_constant(Builder& builder, const Tensor& tensor,
+                                                float sign) {
+    // A positive factor may be a sharp temperature, unless it is as large as this.
+    constexpr float kLeastPenalty = 1e9;
+    const auto is_mask = [&](float value) {
+      return sign > 0 ? value <= -kHalfMax : value >= kLeastPenalty;
+    };
     Tensor values = tensor.as(DType::F32).clone();
     const std::span<float> all(values.mutable_data<float>(), values.count());
-    if (std::ranges::none_of(all, [](float value) { return value <= -kHalfMax; })) {
+    if (std::ranges::none_of(all, is_mask)) {
       return std::nullopt;
     }
     std::ranges::replace_if(
-        all, [](float value) { return value < kMasked; }, static_cast<float>(kMasked));
+        all, [&](float value) { return sign * value < kMasked; },
+        sign * static_cast<float>(kMasked));
     return builder.constant(values.as(tensor.dtype())).id();
   }
 
-  std::optional<ValueId> soften_op(Builder& builder, const Op& op, int steps) {
+  std::optional<ValueId> soften_op(Builder& builder, const Op& op, int steps, float sign) {
     if (!carries_mask(op)) {
       return std::nullopt;
     }
     std::vector<Given> arguments = arguments_of(builder, op);
     bool is_changed = false;
     for (Given& argument : arguments) {
+      const bool is_subtracted = op.type == "sub" && argument.name == "y";
       for (Var& value : argument.values) {
-        const std::optional<ValueId> softer = soften(builder, value.id(), steps - 1);
+        const std::optional<ValueId> softer =
+            soften(builder, value.id(), steps - 1, is_subtracted ? -sign : sign);
         is_changed = is_changed || softer;
         value = softer ? builder[*softer] : value;
       }
@@ -107,7 +117,7 @@ class Softening {
   bool has_blocks_;
   /// The values that lead to a test for NaN.
   std::optional<std::set<ValueId>> tested_;
-  std::map<ValueId, std::optional<ValueId>> softened_;
+  std::map<std::pair<ValueId, float>, std::optional<ValueId>> softened_;
 };
 
 }  // namespace

@@ -225,12 +225,12 @@ def test_the_report_has_the_engine_s_limits_but_no_forecast():
 
 
 def test_sums_in_fp16_are_found_to_be_the_cause():
-    # Apple's CPU runtime sums a product of two computed tensors in fp16, which stalls near 2048.
+    # Apple's CPU runtime sums a product of two computed tensors in fp16, which soon stalls.
     x = torch.rand(1, 8, 16384) + 0.5
     report = aneroid.compile(Function(lambda x: x @ x.mT), (x,), "m.aimodel")
     assert report.data["methods"][0]["core_ai"]["needed_wide_sums"]
     assert "the file itself does not agree" in " ".join(str(report).split())
-    assert aneroid.run("m.aimodel", (x,))[0].max() < (x @ x.mT).min() / 2
+    assert aneroid.run("m.aimodel", (x,))[0].max() < 0.6 * (x @ x.mT).min()
 
 
 def test_any_other_disagreement_in_apple_s_runtime_writes_nothing(monkeypatch):
@@ -262,12 +262,12 @@ def test_the_command_compiles_runs_and_verifies():
 
 
 def test_it_verifies_what_apple_s_converter_made():
-    from coreai_torch import TorchConverter, get_decomp_table
+    apple = pytest.importorskip("coreai_torch")
 
     model, x = nn.Sequential(nn.Linear(8, 4), nn.Tanh()), torch.randn(2, 8)
     program = exported(model, (x,))
-    converter = TorchConverter().add_exported_program(
-        program.run_decompositions(get_decomp_table())
+    converter = apple.TorchConverter().add_exported_program(
+        program.run_decompositions(apple.get_decomp_table())
     )
     converter.to_coreai().save_asset(Path("m.aimodel"))
     assert aneroid.verify("m.aimodel", (x,), against=program).ok

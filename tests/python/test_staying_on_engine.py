@@ -54,6 +54,16 @@ def assert_whole(report):
     assert [found["rule"] for found in after["findings"] if found["severity"] != "note"] == []
 
 
+def test_a_mask_that_is_subtracted_needs_no_fp32(tmp_path):
+    model = among_layers(lambda x, hidden: (x - 1e30 * hidden.float()).softmax(-1) * 100)
+    assert_whole(compiled(tmp_path, model, (torch.randn(2048, 512), torch.arange(512) > 400)))
+
+
+def test_a_decay_to_almost_nothing_needs_no_fp32(tmp_path):
+    model = among_layers(lambda x: x + x * (x[:, :2] - 20).exp()[:, 1:])
+    assert_whole(compiled(tmp_path, model, (torch.randn(2048, 512),)))
+
+
 LONG_OPS = {
     "activation": nn.GELU,
     "residual": lambda: lambda x: x * x.sigmoid() + torch.linspace(0, 1, LONG),

@@ -256,7 +256,7 @@ def test_rounded_weights_are_named_as_rounding():
 
 
 def test_check_promises_only_what_fix_does():
-    model = nn.Sequential(nn.Conv1d(1, 64, 10, 5), nn.GELU(), nn.Conv1d(64, 64, 3, 2))
+    model = nn.Sequential(nn.Conv1d(1, 64, 10, 2), nn.Softmax(-1), nn.Conv1d(64, 64, 3, 2))
     aneroid.compile(exported(model, (torch.randn(1, 1, 160000),)), None, "m.pte", run=False)
     (finding,) = (f for f in aneroid.check("m.pte").findings if f.rule == "extent-limit")
     assert finding.repair is None

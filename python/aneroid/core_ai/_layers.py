@@ -26,7 +26,7 @@ def _with_bias(c: Call, y: Value, axis: int) -> Value:
 def by_weight(x: Value, weight: Value) -> Value:
     """Return `x @ weight.T`, as a 1x1 convolution over [1, channels, 1, rows].
 
-    That is Apple's layout for the Neural Engine. It is also the one product that Apple's CPU runtime
+    That is Apple's layout for the Neural Engine. It is also the one product that its CPU runtime
     sums in more than fp16.
     """
     outputs, inputs = f.shape_of(weight)
@@ -51,7 +51,7 @@ def _matmul(c: Call, is_wide: bool = False) -> Value:
 
 
 class _Windows:
-    """The geometry of a convolution or a pool. Core AI has none for one axis, so that becomes two."""
+    """The geometry of a convolution or a pool. Core AI has none for one axis, so that gets two."""
 
     def __init__(self, c: Call) -> None:
         self._call, self._count = c, f.rank_of(c.x) - 2
@@ -139,7 +139,7 @@ def _upsample(mode: str) -> Emitter:
 
 
 def _resample(c: Call) -> Value:
-    """Blend the four nearest pixels, from coordinates in [-1, 1], as Aneroid's lowering gives them."""
+    """Blend the four nearest pixels, from coordinates in [-1, 1], as the lowering gives them."""
     batch, channels, height, width = f.sizes_of(c.x)
     rows, columns = f.sizes_of(c["coordinates"])[1:3]
     points = ai.cast(f.reshaped(c["coordinates"], [batch, 1, -1, 2]), np.float32)

@@ -200,6 +200,8 @@ FORMS = {
         f"{function.__name__[1:]}-ios16": _Form(function, {"os": "ios16"}) for function in _FAMILIES
     },
     "fp32": _Form(_layers, {"precision": "fp32"}),
+    # In fp16, logic on masks may become arithmetic.
+    "binary-fp32": _Form(_binary, {"precision": "fp32"}),
     "signals": _Form(_signals),
     "activations-int8": _Form(_quantized),
     "state": _Form(_state, heights=(32, 32, 32)),

@@ -87,6 +87,23 @@ TEST(Forecast, TellsDraggedFromUnsupported) {
   EXPECT_DOUBLE_EQ(result.ms, result.segments[0].ms + result.segments[1].ms);
 }
 
+TEST(Forecast, AnOpGoesWithItsReadersFromRelease26) {
+  const std::string_view type = "fp16[1, 64, 32, 32]";
+  const Model model = sketch(fmt::format("{} x", type), fmt::format(R"(
+    {0} t = tan(x = x);  {0} s = sigmoid(x = x);  {0} u = tan(x = t);  {0} v0 = add(x = u, y = s);
+    {0} v1 = conv(x = v0, weight = fp16[64, 64, 9, 9](?), pad_type: 'same');
+    {0} y = conv(x = v1, weight = fp16[64, 64, 9, 9](?), pad_type: 'same');)",
+                                                                    type));
+  const auto unit_on = [&](int os) {
+    const Forecast result =
+        forecast(model.programs[0].function(), {.chip = &chip_named("m4"), .os = os});
+    EXPECT_EQ(result.segments.size(), 2U);
+    return result.ops[1].unit;
+  };
+  EXPECT_EQ(unit_on(18), Unit::Cpu);
+  EXPECT_EQ(unit_on(26), Unit::Ane);
+}
+
 TEST(Forecast, SaysThatTheGpuIsNotModelled) {
   EXPECT_THAT(on(convolutions(4, 64, 32), "m4", ComputeUnits::All).caveats,
               testing::Contains(testing::HasSubstr("GPU placement is not modelled")));

@@ -54,6 +54,19 @@ TEST(Support, KernelsHaveALargestSize) {
   }
 }
 
+TEST(Support, OnlyStridesOfTwosAndThreesShortenAKernel) {
+  const auto runs = [](int patch) {
+    return verdict(sketch(fmt::format("fp16[1, 3, {0}, {0}] x", 4 * patch),
+                          fmt::format("fp16[1, 8, 4, 4] y = conv(x = x, weight = fp16[8, 3, {0}, "
+                                      "{0}](?), strides: [{0}, {0}]);",
+                                      patch)),
+                   "m1")
+        .runs;
+  };
+  EXPECT_EQ(runs(14), false);
+  EXPECT_EQ(runs(16), true);
+}
+
 TEST(Support, OpsAndDtypes) {
   EXPECT_EQ(verdict(unary("sin")).runs, true);
   EXPECT_EQ(verdict(unary("sin"), "m2").obstacle, Obstacle::OpType);
