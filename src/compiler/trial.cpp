@@ -6,6 +6,7 @@
 #include "compiler/assemble.h"
 #include "compiler/core_ai_steps.h"
 #include "compress/calibration.h"
+#include "host/observe.h"
 #include "host/samples.h"
 #include "support/text.h"
 
@@ -49,6 +50,32 @@ bool meets_nan(const Model& model, const Steps& steps) {
   return found;
 }
 
+/// Whether it saves time to run a few of the job's `steps` alone, and gives the same results.
+bool may_pick_among(const Job& job, const Steps& steps) {
+  constexpr size_t kFewSteps = 6;
+  return steps.size() > kFewSteps && job.program.buffers.empty() &&
+         job.source->stepping.caches.empty();
+}
+
+/// For each output, the steps with the most noise, the worst value and the most jumps.
+std::set<int> roughest_steps(const Agreements& agreements) {
+  std::map<int, Agreements> outputs;
+  std::ranges::for_each(agreements,
+                        [&](const Agreement& one) { outputs[one.output].push_back(one); });
+  std::set<int> steps;
+  for (const auto& [output, own] : outputs) {
+    const auto add_most = [&, &own = own](auto measure) {
+      steps.insert(std::ranges::max(own, {}, [&](const Agreement& one) {
+                     return one.measures.*measure;
+                   }).step);
+    };
+    add_most(&Measures::noise);
+    add_most(&Measures::worst);
+    add_most(&Measures::jumps);
+  }
+  return steps;
+}
+
 }  // namespace
 
 Steps generated_inputs(const Source& source, const CompileOptions& options) {
@@ -82,11 +109,17 @@ Trial::Trial(Job& job, const Settings& settings)
   job.report.is_judged_by_pytorch = !source.expected.empty();
   steps_ = steps_.empty() ? generated_inputs(source, settings.options) : steps_;
   settings.options.progress(fmt::format("running {}", source.path));
-  Reference reference{
-      source_,
-      {},
-      steps_,
-      source.expected.empty() ? run(source_, steps_) : judged(job, source.expected)};
+  Reference reference{source_, {}, steps_};
+  Steps telling = steps_;
+  if (!source.expected.empty()) {
+    reference.outputs = judged(job, source.expected);
+  } else if (settings.is_half && may_pick_among(job, steps_)) {
+    Survey seen = survey(source_, steps_);
+    reference.outputs = std::move(seen.outputs);
+    telling = seen.telling_steps.empty() ? telling : compress::picked(steps_, seen.telling_steps);
+  } else {
+    reference.outputs = run(source_, steps_);
+  }
   if (job.report.quantized_weights > 0) {
     compression_.emplace(reference, std::nullopt, true);
     reference.outputs = run(prepared_model(job), steps_);
@@ -95,15 +128,15 @@ Trial::Trial(Job& job, const Settings& settings)
   arithmetic_.emplace(std::move(reference), tolerance, is_compressed_beside(source_, &source_));
   if (settings.is_half) {
     Steps fitted = compress::picked(source.inputs, job.extreme_steps);
-    std::ranges::copy(steps_, std::back_inserter(fitted));
+    std::ranges::move(telling, std::back_inserter(fitted));
     fit_to_ranges(job, fitted, settings);
   }
 }
 
-ModelRun Trial::runs() const {
-  return [this](const Model& model, Numerics numerics) {
+ModelRun Trial::runs_on(const Steps& steps) const {
+  return [this, &steps](const Model& model, Numerics numerics) {
     const TargetNames& target = settings_.options.target;
-    return run(model, steps_,
+    return run(model, steps,
                {.method = job_.source->method,
                 .numerics = numerics,
                 .target = {target.device, "", target.units},
@@ -112,7 +145,26 @@ ModelRun Trial::runs() const {
 }
 
 Agreements Trial::arithmetic_of(const Model& model, const std::vector<Outputs>& given) const {
+  if (may_pick_among(job_, steps_)) {
+    // Every step is held to the limits. A fault that hides within them shows most in the roughest.
+    Agreements agreements = arithmetic_->compare(given);
+    if (verdict_of(agreements) == Verdict::Agrees &&
+        agrees_on(roughest_steps(agreements), model, given)) {
+      return agreements;
+    }
+  }
   return arithmetic_->judge(model, given, runs());
+}
+
+bool Trial::agrees_on(const std::set<int>& steps, const Model& model,
+                      const std::vector<Outputs>& given) const {
+  const Judge judge({source_,
+                     {},
+                     compress::picked(steps_, steps),
+                     compress::picked(arithmetic_->reference().outputs, steps)},
+                    settings_.options.tolerance, is_compressed_beside(source_, &source_));
+  return verdict_of(judge.judge(model, compress::picked(given, steps),
+                                runs_on(judge.reference().steps))) == Verdict::Agrees;
 }
 
 bool Trial::is_good(const Agreements& arithmetic) const {

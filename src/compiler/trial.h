@@ -36,7 +36,11 @@ class Trial {
 
  private:
   Model as_module(const Model& built) const;
-  ModelRun runs() const;
+  /// `steps` must outlive the result.
+  ModelRun runs_on(const Steps& steps) const;
+  ModelRun runs() const { return runs_on(steps_); }
+  bool agrees_on(const std::set<int>& steps, const Model& model,
+                 const std::vector<Outputs>& given) const;
   /// How the arithmetic alone compares: compressed weights are the same on both sides.
   Agreements arithmetic_of(const Model& model, const std::vector<Outputs>& given) const;
   bool is_good(const Agreements& arithmetic) const;

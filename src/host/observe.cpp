@@ -1,9 +1,12 @@
 #include "host/observe.h"
-#include "rewrite/encoding.h"
 
 #include <algorithm>
 #include <bit>
 #include <cmath>
+
+#include "ir/core_ml_facts.h"
+#include "ops/traits.h"
+#include "rewrite/encoding.h"
 
 namespace aneroid {
 namespace {
@@ -22,7 +25,50 @@ double finite_peak(const Tensor& tensor) {
   return peak;
 }
 
+/// For each value, its peak in each step.
+using Peaks = std::map<std::pair<const Function*, ValueId>, std::vector<double>>;
+
+/// Takes the step that shows the most values at their largest, until all have been shown.
+std::set<int> telling_steps(Peaks peaks, int steps) {
+  for (auto& [value, own] : peaks) {
+    const double largest = std::ranges::max(own);
+    const double enough = largest * (largest > kLargestSafe / 4 ? 0.9 : 0.5);
+    std::ranges::for_each(own, [&](double& peak) { peak = peak >= enough ? 1 : 0; });
+  }
+  std::set<int> chosen;
+  while (!peaks.empty()) {
+    std::vector<double> shown(steps);
+    for (const auto& [value, own] : peaks) {
+      std::ranges::transform(shown, own, shown.begin(), std::plus());
+    }
+    const auto best = static_cast<int>(std::ranges::max_element(shown) - shown.begin());
+    chosen.insert(best);
+    std::erase_if(peaks, [&](const auto& entry) { return entry.second[best] > 0; });
+  }
+  return chosen;
+}
+
 }  // namespace
+
+Survey survey(const Model& model, const Steps& steps) {
+  Survey result;
+  Peaks peaks;
+  const auto observe = [&](const Observation& seen) {
+    if (seen.function != nullptr && is_float(seen.value.dtype()) &&
+        (seen.op == nullptr || !has_trait(*seen.op, kReshapes | kRearranges))) {
+      std::vector<double>& own =
+          peaks.try_emplace({seen.function, seen.id}, steps.size()).first->second;
+      double& peak = own[result.outputs.size()];
+      peak = std::max(peak, finite_peak(seen.value));
+    }
+  };
+  Runner runner(model, {.observer = observe});
+  for (const StepData& step : steps) {
+    result.outputs.push_back(runner.run(step));
+  }
+  result.telling_steps = telling_steps(std::move(peaks), static_cast<int>(steps.size()));
+  return result;
+}
 
 ModelRanges observe_ranges(const Model& model, const Steps& steps, RunOptions options) {
   std::map<const Function*, ObservedRanges> seen;

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from exporting import Function, export_pte, exported
+from exporting import Function, export_pt2, export_pte, exported
 from judges import assert_agree, run_with_executorch
 from torch import nn
 
@@ -49,6 +49,17 @@ def test_a_stream_is_rescaled_even_where_the_example_did_not_grow(tmp_path, norm
         assert aneroid.fix("m.pte", "again.pte", example).repairs == []
     for given in (example, (x, torch.full((256,), 1.2e4))):
         assert_agree(aneroid.run("m.pte", given, numerics="ane"), [model(*given)])
+
+
+def test_one_large_step_among_many_sets_the_scale():
+    model, x = Stream(root_mean_square), torch.randn(512, 256)
+    model.layers[1].weight[5] = 0.01
+    steps = [(x, torch.full((256,), 1.2e4 if step == 5 else 1.0 + step)) for step in range(10)]
+    source = export_pt2("m.pt2", model, steps[0])
+    report = aneroid.compile(source, steps, "m.pte")
+    assert report.verdict == "agrees"
+    assert report.data["methods"][0]["rescaled_ops"] > 0
+    assert aneroid.compile(source, steps[:5] * 2, "m.pte").data["methods"][0]["rescaled_ops"] == 0
 
 
 def test_a_sum_past_the_engines_limit_counts_by_default():
