@@ -3,7 +3,9 @@
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
@@ -83,6 +85,12 @@ class MappedFile : public std::enable_shared_from_this<MappedFile> {
     return has_changed_;
   }
 
+  void release(size_t offset, size_t count) {
+    const size_t first = offset - offset % static_cast<size_t>(::sysconf(_SC_PAGESIZE));
+    ::madvise(static_cast<char*>(start_) + first, std::min(offset + count, size()) - first,
+              MADV_DONTNEED);
+  }
+
   /// Puts zeros in the place of a file that can no longer be read.
   bool abandon() {
     has_changed_ = true;
@@ -98,16 +106,19 @@ class MappedFile : public std::enable_shared_from_this<MappedFile> {
 
 namespace {
 
+/// Null if there is none. The caller holds the lock.
+MappedFile* file_at(const void* address) {
+  const auto after = mappings().by_start.upper_bound(address);
+  MappedFile* file = after == mappings().by_start.begin() ? nullptr : std::prev(after)->second;
+  return file != nullptr && address < file->start() + file->size() ? file : nullptr;
+}
+
 /// May lock in a signal handler: a fault comes from the thread's own read of a file, and nothing
 /// reads one while it holds the lock.
 bool abandon_file_at(const void* address) {
   const std::lock_guard lock(mappings().mutex);
-  const auto after = mappings().by_start.upper_bound(address);
-  if (after == mappings().by_start.begin()) {
-    return false;
-  }
-  MappedFile& file = *std::prev(after)->second;
-  return address < file.start() + file.size() && file.abandon();
+  MappedFile* file = file_at(address);
+  return file != nullptr && file->abandon();
 }
 
 void on_bus_error(int number, siginfo_t* info, void* /*context*/) {
@@ -133,6 +144,13 @@ Mappings& mappings() {
 }
 
 }  // namespace
+
+void release_if_mapped(const void* data, size_t size) {
+  const std::lock_guard lock(mappings().mutex);
+  if (MappedFile* file = file_at(data)) {
+    file->release(static_cast<size_t>(static_cast<const char*>(data) - file->start()), size);
+  }
+}
 
 InputFiles InputFiles::all_intact() {
   InputFiles all;

@@ -31,4 +31,7 @@ class InputFiles {
   std::vector<std::shared_ptr<const MappedFile>> files_;
 };
 
+/// If these bytes lie in a mapped file, stops holding them in memory. They can still be read.
+void release_if_mapped(const void* data, size_t size);
+
 }  // namespace aneroid

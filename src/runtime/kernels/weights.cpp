@@ -18,6 +18,28 @@ namespace {
 /// The integers that are unpacked at a time.
 constexpr int64_t kPiece = 1024;
 
+/// Gives codes a byte each, eight at a time, by spreading halves apart three times. Returns how
+/// many it did: it leaves the last, since each load takes eight bytes.
+template <int Bits>
+HWY_INLINE int64_t spread(const uint8_t* data, int64_t count, uint8_t* __restrict out) {
+  constexpr uint64_t kFours = (uint64_t{1} << 4 * Bits) - 1;
+  constexpr uint64_t kTwos = ((1U << 2 * Bits) - 1) * 0x0000000100000001;
+  constexpr uint64_t kOnes = ((1U << Bits) - 1) * 0x0001000100010001;
+  const int64_t words = std::max<int64_t>((count * Bits / 8 - 8 + Bits) / Bits, 0);
+  // Two loops, of which the compiler can do the second in vectors.
+  for (int64_t i = 0; i < words; ++i) {
+    std::memcpy(out + 8 * i, data + Bits * i, 8);
+  }
+  for (int64_t i = 0; i < words; ++i) {
+    auto word = read<uint64_t>(out + 8 * i);
+    word = (word & kFours) | (word << (32 - 4 * Bits) & kFours << 32);
+    word = (word & kTwos) | (word << (16 - 2 * Bits) & kTwos << 16);
+    word = (word & kOnes) | (word << (8 - Bits) & kOnes << 8);
+    std::memcpy(out + 8 * i, &word, 8);
+  }
+  return 8 * words;
+}
+
 /// Returns `count` integers from element `first`, one to a byte: in place, or in `buffer`.
 HWY_INLINE const uint8_t* unpacked(const Weights& weights, int64_t first, int64_t count,
                                    uint8_t* __restrict buffer) {
@@ -35,14 +57,12 @@ HWY_INLINE const uint8_t* unpacked(const Weights& weights, int64_t first, int64_
     return buffer + first % 2;
   }
   int64_t i = 0;
-  // Eight codes from six bytes, by spreading halves apart three times. The load takes two more.
-  for (; bits == 6 && first % 4 == 0 && i + 12 <= count; i += 8) {
-    uint64_t word = 0;
-    std::memcpy(&word, data + (first + i) / 4 * 3, sizeof(word));
-    word = (word & 0xFFFFFF) | (word << 8 & 0x00FFFFFF00000000);
-    word = (word & 0x00000FFF00000FFF) | (word << 4 & 0x0FFF00000FFF0000);
-    word = (word & 0x003F003F003F003F) | (word << 2 & 0x3F003F003F003F00);
-    std::memcpy(buffer + i, &word, sizeof(word));
+  if (first * bits % 8 == 0) {
+    const uint8_t* start = data + first * bits / 8;
+    i = bits == 6   ? spread<6>(start, count, buffer)
+        : bits == 3 ? spread<3>(start, count, buffer)
+        : bits == 2 ? spread<2>(start, count, buffer)
+                    : 0;
   }
   for (int64_t bit = (first + i) * bits; i < count; ++i, bit += bits) {
     const int word = data[bit / 8] | (data[(bit + bits - 1) / 8] << 8);
@@ -73,6 +93,41 @@ HWY_INLINE void look_up(const uint8_t* codes, int64_t count, const float* palett
   }
 }
 
+/// Looks up the two bytes of each fp16 value by shuffles, which cost far less than a gather.
+/// Returns how many codes it did.
+template <int Entries>
+HWY_INLINE int64_t look_up_halves([[maybe_unused]] const uint8_t* codes,
+                                  [[maybe_unused]] int64_t count,
+                                  [[maybe_unused]] const uint8_t* palette,
+                                  [[maybe_unused]] float* out) {
+  int64_t i = 0;
+#if ANEROID_NATIVE_HALF
+  const hn::Repartition<uint8_t, Floats> d;
+  alignas(16) uint8_t planes[2][Entries];
+  for (int64_t entry = 0; entry < Entries; ++entry) {
+    planes[0][entry] = palette[2 * entry];
+    planes[1][entry] = palette[2 * entry + 1];
+  }
+  uint8_t halves[2 * kPiece];
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+    const auto code = hn::LoadU(d, codes + i);
+    const auto place = hn::And(code, hn::Set(d, 15));
+    auto low = hn::TableLookupBytes(hn::LoadDup128(d, planes[0]), place);
+    auto high = hn::TableLookupBytes(hn::LoadDup128(d, planes[1]), place);
+    ANEROID_UNROLL for (uint8_t first = 16; first < Entries; first += 16) {
+      const auto is_here = hn::Eq(hn::Xor(code, place), hn::Set(d, first));
+      low = hn::IfThenElse(is_here,
+                           hn::TableLookupBytes(hn::LoadDup128(d, planes[0] + first), place), low);
+      high = hn::IfThenElse(
+          is_here, hn::TableLookupBytes(hn::LoadDup128(d, planes[1] + first), place), high);
+    }
+    hn::StoreInterleaved2(low, high, d, halves + 2 * i);
+  }
+  widen<Storage::kFloat16>(halves, i, out);
+#endif
+  return i;
+}
+
 HWY_INLINE void dequantize(const uint8_t* codes, int64_t count, int32_t sign_bit, float scale,
                            float offset, float* out) {
   const IntVector sign = hn::Set(Ints(), sign_bit);
@@ -91,7 +146,15 @@ void decode_piece(const Weights& weights, int64_t row, int64_t start, int64_t co
   const uint8_t* codes = unpacked(weights, row * weights.k + start, count, buffer);
   if (weights.palettes != nullptr) {
     const int64_t entries = int64_t{1} << bits_of(weights.storage);
-    look_up(codes, count, weights.palettes + row / weights.palette_n * entries, entries, out);
+    const int64_t palette = row / weights.palette_n * entries;
+    int64_t done = 0;
+    if (weights.half_palettes != nullptr && entries > kLanes) {
+      const uint8_t* halves = weights.half_palettes + 2 * palette;
+      done = entries == 16   ? look_up_halves<16>(codes, count, halves, out)
+             : entries == 64 ? look_up_halves<64>(codes, count, halves, out)
+                             : 0;
+    }
+    look_up(codes + done, count - done, weights.palettes + palette, entries, out + done);
     if (weights.scales == nullptr) {
       return;
     }

@@ -8,6 +8,7 @@
 #include "ops/view.h"
 #include "runtime/kernels/winograd.h"
 #include "runtime/storage.h"
+#include "support/input_files.h"
 
 namespace aneroid::twins {
 namespace {
@@ -104,6 +105,7 @@ std::optional<HeldWeights> palettized(const OpCall& call) {
   }
   HeldWeights held = matrix_of(indices);
   held.weights.palettes = reinterpret_cast<const float*>(hold(held, lut.as(DType::F32)));
+  held.weights.half_palettes = lut.dtype() == DType::F16 ? hold(held, lut) : nullptr;
   held.weights.palette_n = held.weights.n / palettes;
   return held;
 }
@@ -165,7 +167,9 @@ const kernels::PackedMatrix* WeightCache::packed(ValueId id, bool is_transposed)
   const OwnBuffers buffers;
   const kernels::MatmulShape shape{0, is_transposed ? b->n : b->k, is_transposed ? b->k : b->n,
                                    is_transposed, b->storage};
-  return &packed_.try_emplace({id, is_transposed}, pool_, shape, b->data).first->second;
+  const auto made = packed_.try_emplace({id, is_transposed}, pool_, shape, b->data).first;
+  release_if_mapped(b->data, b->n * b->k * bits_of(b->storage) / 8);
+  return &made->second;
 }
 
 const kernels::Convolution* WeightCache::convolution(ValueId id, const kernels::ConvShape& shape) {
@@ -177,6 +181,7 @@ const kernels::Convolution* WeightCache::convolution(ValueId id, const kernels::
     const OwnBuffers buffers;
     const Tensor weights = constants_.declared(id).as(DType::F32);
     convolutions_.try_emplace(key, pool_, shape, weights.data<float>());
+    release_if_mapped(weights.data<float>(), weights.count() * sizeof(float));
   }
   return &convolutions_.at(key);
 }

@@ -201,7 +201,10 @@ void check_palettes(Size size, Storage storage, bool is_scaled) {
   std::vector<uint8_t> bytes((n * k * bits + 7) / 8);
   std::ranges::generate(bytes, std::mt19937(1));
   const std::vector<float> x = random_floats(m * k, 2);
-  const std::vector<float> palettes = random_floats(n / 3 << bits, 3);
+  std::vector<float> palettes = random_floats(n / 3 << bits, 3);
+  std::vector<uint16_t> halves(palettes.size());
+  std::ranges::transform(palettes, halves.begin(), float_to_half);
+  std::ranges::transform(halves, palettes.begin(), half_to_float);
   const std::vector<float> scales = random_floats(n, 4);
   std::vector<ExactSum> expected(m * n);
   for (int64_t index = 0; index < n * k; ++index) {
@@ -215,18 +218,21 @@ void check_palettes(Size size, Storage storage, bool is_scaled) {
       expected[i * n + j].add(weight * x[i * k + index % k]);
     }
   }
-  const Weights weights{
+  Weights weights{
       bytes.data(),      storage,         n, k, is_scaled ? scales.data() : nullptr, nullptr, 1, k,
       Storage::kFloat32, palettes.data(), 3};
-  expect_sums(expected, [&](ThreadPool& pool, float* y) {
+  const auto multiply = [&](ThreadPool& pool, float* y) {
     linear(pool, size.m, weights, {.a = x.data(), .c = y});
-  });
+  };
+  expect_sums(expected, multiply);
+  weights.half_palettes = reinterpret_cast<const uint8_t*>(halves.data());
+  expect_sums(expected, multiply);
 }
 
 TEST(Linear, MatchesItsTwinWithPalettes) {
   using enum Storage;
   for (const Storage storage : {kUint1, kUint2, kUint3, kUint4, kUint6, kUint8}) {
-    for (const int64_t k : {15, 16, 17, 1025}) {
+    for (const int64_t k : {15, 16, 17, 200, 1025}) {
       check_palettes({1, 9, k}, storage, k % 2 == 0);
       check_palettes({7, 6, k}, storage, k % 2 == 1);
     }
