@@ -1,4 +1,4 @@
-"""Times a checked `aneroid compile` of three pretrained models, beside PyTorch running them once."""
+"""Times a checked `aneroid compile` of three pretrained models, beside one run in PyTorch."""
 
 import argparse
 import sys

@@ -42,7 +42,7 @@ def _add_tokenizer(writer: gguf.GGUFWriter, tokenizer: Any) -> None:
     writer.add_add_bos_token(False)
 
 
-def write(path: Path, model: Any, tokenizer: Any) -> None:
+def write(path: Path, model: Any, tokenizer: Any = None) -> None:
     """Write the model in fp16, as llama.cpp's own converter does by default."""
     config = model.config
     writer = gguf.GGUFWriter(path, "llama")
@@ -55,7 +55,11 @@ def write(path: Path, model: Any, tokenizer: Any) -> None:
     writer.add_layer_norm_rms_eps(config.rms_norm_eps)
     writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16)
-    _add_tokenizer(writer, tokenizer)
+    if tokenizer is None:
+        writer.add_tokenizer_model("none")
+        writer.add_vocab_size(config.vocab_size)
+    else:
+        _add_tokenizer(writer, tokenizer)
     for name, theirs in _names(model).items():
         values = model.get_parameter(name).detach()
         values = values[_row_order(model, name, len(values))]

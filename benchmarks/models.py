@@ -1,4 +1,4 @@
-"""Times whole models in Aneroid, PyTorch and ONNX Runtime. docs/running.md gives the method."""
+"""Times whole models in Aneroid, PyTorch and ONNX Runtime. docs/performance.md gives the method."""
 
 import argparse
 import ctypes
@@ -179,8 +179,10 @@ def judge(
     # The decoder is declared in fp16, so it has the tolerance of `aneroid verify`.
     met = {"outputs agree": error <= (1e-2 if name in DECODERS else 1e-3) and onnx_error <= 1e-3}
     if name == "llama-128":
-        return met | {"1.1x PyTorch": pytorch.median >= 1.1 * ours.median}
+        return met | {"ahead of ONNX Runtime": ours.median < onnx.median}
     met["level with the faster peer"] = speedup >= 1
+    if name in ENCODERS:
+        met["memory within 1.2x ONNX Runtime's"] = ours.memory <= 1.2 * onnx.memory
     if name == "llama-1":
         met["3x PyTorch"] = pytorch.median >= 3 * ours.median
         met["70% of the bandwidth"] = share >= 0.7
@@ -215,7 +217,7 @@ def main() -> int:
     if len(speedups) == len(ENCODERS):
         mean = statistics.geometric_mean(speedups)
         print(f"Geometric mean of the first five speed-ups: {mean:.2f}x")
-        missed += [] if mean >= 1.15 else ["a geometric mean of 1.15x"]
+        missed += [] if mean >= 1.2 else ["a geometric mean of 1.2x"]
     for target in missed:
         print("Missed:", target)
     return 1 if missed else 0

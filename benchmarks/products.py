@@ -1,4 +1,4 @@
-"""Times Aneroid's kernels against PyTorch in fp32. docs/running.md gives the method."""
+"""Times Aneroid's kernels against PyTorch in fp32. docs/performance.md gives the method."""
 
 import argparse
 import ctypes

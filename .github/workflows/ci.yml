@@ -41,6 +41,11 @@ jobs:
         with:
           name: recording
           path: recording.jsonl
+      - run: scripts/wheel
+      - uses: actions/upload-artifact@v4
+        with:
+          name: wheel-${{ matrix.os }}
+          path: dist/*.whl
       - run: scripts/lint
         if: runner.os == 'Linux'
       - uses: mamba-org/setup-micromamba@v2

@@ -16,8 +16,8 @@ namespace {
 constexpr double kSpread = 1.5;
 /// The same where the CPU or GPU takes most of the time, of which few timings are public.
 constexpr double kSpreadOffAne = 3;
-/// On iOS 18, ops between two on the CPU stay there with them (pytorch/executorch 8445). On macOS 27
-/// they go with their readers (FluidInference/mobius, jvcleave/DepthStudies). For macOS 26 there
+/// On iOS 18, ops between two on the CPU stay there with them (pytorch/executorch 8445). On macOS
+/// 27 they go with their readers (FluidInference/mobius, jvcleave/DepthStudies). For macOS 26 there
 /// is only a count of ops, which both would fit, and this the better.
 constexpr int kFirstSinkingOs = 26;
 constexpr double kShortestShownMs = 0.01;

@@ -27,7 +27,8 @@ struct LatencyParameters {
   double fewest_positions = 58.2;
   /// How many times a softmax reads its input, fused in attention or not.
   double softmax_passes = 9.49;
-  /// What traffic counts for in a `transpose` that moves the last axis, which is the contiguous one.
+  /// What traffic counts for in a `transpose` that moves the last axis, which is the contiguous
+  /// one.
   double transpose_passes = 3.8;
   /// The same in other moves and in elementwise ops, much of which rides along with a neighbour.
   double light_passes = 0.0741;

@@ -82,8 +82,8 @@ class Judge {
   Refusal form() const;
 
   bool is_unsurveyed() const { return chip_.generation != kSurveyed; }
-  /// Inferred from one count: all but one op of Qwen3, whose 151936 logits are then cast, ran on the
-  /// engine of an M5 Pro under macOS 26 (FluidInference/mobius).
+  /// Inferred from one count: all but one op of Qwen3, whose 151936 logits are then cast, ran on
+  /// the engine of an M5 Pro under macOS 26 (FluidInference/mobius).
   bool splits_layer() const {
     return op_.type == "linear" && chip_.generation >= 17 && target_.os >= 26;
   }

@@ -1,11 +1,12 @@
 #include "compiler/core_ai_steps.h"
 
 #include <chrono>
+#include <exception>
 
 namespace aneroid::compiler {
 namespace {
 
-struct OutOfTime {};
+struct OutOfTime : std::exception {};
 
 }  // namespace
 
@@ -26,7 +27,7 @@ std::vector<Outputs> run_in_core_ai(const CoreAiMethod& method, const Steps& ste
     }
     const std::optional<Arrays> outputs = core_ai.run(inputs, seconds - spent());
     if (!outputs) {
-      throw OutOfTime();  // NOLINT(hicpp-exception-baseclass): it never leaves this function.
+      throw OutOfTime();
     }
     NamedValues results(outputs->begin(), outputs->end());
     // The true buffers are the runtime's states. The host only needs something to store.

@@ -39,7 +39,9 @@ class Distribution {
   }
 
   size_t top() const { return top_; }
-  double probability(size_t i) const { return shares_.empty() ? std::exp(log_probability(i)) : shares_[i]; }
+  double probability(size_t i) const {
+    return shares_.empty() ? std::exp(log_probability(i)) : shares_[i];
+  }
   double log_probability(size_t i) const { return logits_[i] - shift_; }
 
  private:

@@ -184,9 +184,9 @@ Measures measure_pairs(Values given, Values expected, const MeasureOptions& opti
 Measures measure_values(Values given, Values expected, const MeasureOptions& options) {
   const Summary summary(expected);
   const Sizes sizes(expected, summary.peak);
-  Measures measures = measure_pairs(given, expected, options,
-                                    std::max(sizes.typical(), options.usual_size),
-                                    summary.has_deep_mask);
+  Measures measures =
+      measure_pairs(given, expected, options, std::max(sizes.typical(), options.usual_size),
+                    summary.has_deep_mask);
   if (std::isinf(measures.noise)) {
     return measures;
   }

@@ -76,7 +76,6 @@ inline bool is_ordinary(double value) {
 double typical_size(Values values);
 
 /// The noise is infinite unless infinities and NaN are in the same places.
-Measures measure(Values given, Values expected,
-                 const MeasureOptions& options);
+Measures measure(Values given, Values expected, const MeasureOptions& options);
 
 }  // namespace aneroid

@@ -1,11 +1,14 @@
 """Tiny Hugging Face checkpoints with random weights, which need no download."""
 
 import functools
+import json
 from importlib import resources
 
+import numpy as np
 import tokenizers
 import torch
 import transformers
+from PIL import Image
 
 VOCABULARY = 512
 _SPECIAL = ["<pad>", "<s>", "</s>"]
@@ -25,6 +28,8 @@ SIZES = {
     "eos_token_id": 2,
     "initializer_range": 0.1,
 }
+LAYERS = {key: SIZES[key] for key in ("hidden_size", "intermediate_size", "initializer_range")}
+LAYERS |= {"num_hidden_layers": 1, "num_attention_heads": 2}
 
 
 @functools.cache
@@ -61,3 +66,38 @@ def language_model(folder, model_type="llama", **settings):
 def text_encoder(folder, kind, **settings):
     config = transformers.BertConfig(**SIZES | settings)
     return saved(folder, kind, config, tokenizer(is_for_chat=False))
+
+
+def as_embedder(folder, pooling):
+    """Adds what sentence-transformers keeps beside an encoder."""
+    steps = {"Transformer": "", "Pooling": "1_Pooling", "Normalize": "2_Normalize"}
+    modules = [{"type": f"sentence_transformers.models.{k}", "path": v} for k, v in steps.items()]
+    (folder / "modules.json").write_text(json.dumps(modules))
+    (folder / "1_Pooling").mkdir()
+    (folder / "1_Pooling/config.json").write_text(json.dumps({f"pooling_mode_{pooling}": True}))
+
+
+def speech_model(folder):
+    sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 128}
+    config = transformers.WhisperConfig(
+        **{f"{side}_{key}": n for side in ("encoder", "decoder") for key, n in sizes.items()},
+        **{
+            key: SIZES[key]
+            for key in ("vocab_size", "pad_token_id", "bos_token_id", "eos_token_id")
+        },
+        decoder_start_token_id=1,
+        d_model=64,
+        max_source_positions=50,
+        max_target_positions=32,
+        init_std=0.1,
+        begin_suppress_tokens=None,
+    )
+    extractor = transformers.WhisperFeatureExtractor(chunk_length=1)
+    kind = transformers.AutoModelForSpeechSeq2Seq
+    model = saved(folder, kind, config, extractor, tokenizer(is_for_chat=True))
+    return model, extractor
+
+
+def photo(seed=0):
+    coarse = np.random.default_rng(seed).integers(0, 256, (4, 4, 3), np.uint8)
+    return Image.fromarray(coarse).resize((32, 32))

@@ -9,10 +9,18 @@ import pytest
 import soundfile
 import torch
 import transformers
-from checkpoints import SIZES, VOCABULARY, saved, text_encoder, tokenizer
+from checkpoints import (
+    LAYERS,
+    VOCABULARY,
+    as_embedder,
+    photo,
+    saved,
+    speech_model,
+    text_encoder,
+    tokenizer,
+)
 from exporting import file_names
 from judges import assert_agree, run_with_executorch
-from PIL import Image
 from torch.nn import functional as F
 
 import aneroid
@@ -20,8 +28,6 @@ import aneroid.coremltools
 from aneroid.export import export
 
 LABELS = {0: "ant", 1: "bee", 2: "cat"}
-LAYERS = {key: SIZES[key] for key in ("hidden_size", "intermediate_size", "initializer_range")}
-LAYERS |= {"num_hidden_layers": 1, "num_attention_heads": 2}
 SQUARE = {"height": 32, "width": 32}
 NORMALISING = {"image_mean": [0.4, 0.5, 0.6], "image_std": [0.2, 0.3, 0.25]}
 
@@ -31,11 +37,6 @@ def in_scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with torch.no_grad():
         yield
-
-
-def photo(seed=0):
-    coarse = np.random.default_rng(seed).integers(0, 256, (4, 4, 3), np.uint8)
-    return Image.fromarray(coarse).resize((32, 32))
 
 
 def vision_model(kind, config):
@@ -124,11 +125,7 @@ def answer_to(given):
 @pytest.mark.parametrize("pooling", ["mean_tokens", "cls_token"])
 def test_an_embedder_pools_as_its_checkpoint_says(pooling):
     model = text_encoder("source", transformers.AutoModel)
-    steps = {"Transformer": "", "Pooling": "1_Pooling", "Normalize": "2_Normalize"}
-    modules = [{"type": f"sentence_transformers.models.{k}", "path": v} for k, v in steps.items()]
-    Path("source/modules.json").write_text(json.dumps(modules))
-    Path("source/1_Pooling").mkdir()
-    Path("source/1_Pooling/config.json").write_text(json.dumps({f"pooling_mode_{pooling}": True}))
+    as_embedder(Path("source"), pooling)
     report = export("source", "m.pte", lengths=[16, 32])
     for length in (16, 32):
         given = padded(length, "A short text.")
@@ -151,23 +148,7 @@ def test_a_text_classifier_tells_the_texts_of_a_pair_apart(task):
 
 
 def test_whisper_decodes_as_pytorch_through_the_runner_s_methods():
-    sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 128}
-    config = transformers.WhisperConfig(
-        **{f"{side}_{key}": n for side in ("encoder", "decoder") for key, n in sizes.items()},
-        **{
-            key: SIZES[key]
-            for key in ("vocab_size", "pad_token_id", "bos_token_id", "eos_token_id")
-        },
-        decoder_start_token_id=1,
-        d_model=64,
-        max_source_positions=50,
-        max_target_positions=32,
-        init_std=0.1,
-        begin_suppress_tokens=None,
-    )
-    extractor = transformers.WhisperFeatureExtractor(chunk_length=1)
-    kind = transformers.AutoModelForSpeechSeq2Seq
-    model = saved("source", kind, config, extractor, tokenizer(is_for_chat=True))
+    model, extractor = speech_model("source")
     tone = np.sin(np.arange(44100) ** 1.5 / 2000)
     soundfile.write("stereo.wav", np.stack([tone, tone / 2], 1), 44100)
     export("source", "m.pte", inputs="stereo.wav")

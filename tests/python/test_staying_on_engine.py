@@ -219,3 +219,22 @@ def test_fix_makes_the_same_rewrites_in_a_stock_export(tmp_path):
     report = aneroid.fix(stock, tmp_path / "fixed.mlpackage", inputs=inputs)
     assert report.repairs == ["cpu-only-op"]
     assert_whole(report)
+
+
+def test_fix_tiles_a_long_axis_of_a_stock_export(tmp_path):
+    model, inputs = among_convolutions(nn.GELU()), (torch.randn(1, 1, LONG),)
+    stock = exporting.export_package(tmp_path / "stock.mlpackage", model, inputs)
+    report = aneroid.fix(stock, tmp_path / "fixed.mlpackage", inputs=inputs, device=OLD_CHIP)
+    assert (report.repairs, report.verdict) == (["extent-limit"], "agrees")
+    assert_whole(report)
+
+
+def test_fix_keeps_channels_first_in_a_stock_export(tmp_path):
+    rows = Between(
+        lambda x: x.permute(0, 2, 3, 1), nn.Linear(8, 8), lambda x: x.permute(0, 3, 1, 2)
+    )
+    model = Between(nn.Conv2d(3, 8, 3, padding=1), rows, nn.Conv2d(8, 8, 3))
+    inputs = (torch.randn(1, 3, 512, 512),)
+    stock = exporting.export_package(tmp_path / "stock.mlpackage", model, inputs)
+    report = aneroid.fix(stock, tmp_path / "fixed.mlpackage", inputs=inputs)
+    assert (report.repairs, report.verdict) == (["last-axis-transpose"], "agrees")

@@ -1,7 +1,7 @@
 """Helpers for writing Core AI's ops, whose sizes may be known only at run time."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import coreai.authoring as ai
 import numpy as np
@@ -9,7 +9,7 @@ from coreai.authoring import Value
 from coreai.authoring.constant import constant
 
 #: A number, or a vector of one int32 that a run computes.
-Size = int | Value
+Size: TypeAlias = int | Value
 
 END = 2**31 - 1
 

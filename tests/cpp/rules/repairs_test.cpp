@@ -329,12 +329,16 @@ void expect_results_kept(const Rule& rule, const Repair& repair, int seed) {
 TEST(Repairs, KeepTheResultsOfRandomPrograms) {
   // These have tests of their own, or share the repair of runtime-slice.
   const std::set<std::string_view> elsewhere = {
-      "diagonal-as-mask", "negative-mod", "size-one-refused", "weights-size",    "runtime-gather",
-      "int32-ops",        "cpu-only-op",  "fp32-ops",         "stream-overflow", "flexible-shapes"};
+      "diagonal-as-mask", "negative-mod",    "size-one-refused",   "weights-size",
+      "runtime-gather",   "int32-ops",       "cpu-only-op",        "fp32-ops",
+      "stream-overflow",  "flexible-shapes", "last-axis-transpose"};
   for (const Rule* rule : all_rules()) {
     for (const Repair& repair : rule->repairs) {
       // A lossy one is the task's to make, and is tested with `fix`.
-      const bool is_tried = !elsewhere.contains(rule->id) && repair.grade != RepairGrade::Lossy;
+      // So is tiling, which acts only on a model that is large enough to gain.
+      const bool is_tiling = rule->id == "extent-limit" && !repair.moves_boundary;
+      const bool is_tried =
+          !elsewhere.contains(rule->id) && repair.grade != RepairGrade::Lossy && !is_tiling;
       for (int seed = 0; seed < 3 && is_tried; ++seed) {
         expect_results_kept(*rule, repair, seed);
       }

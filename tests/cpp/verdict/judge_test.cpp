@@ -43,7 +43,8 @@ TEST(Measures, AreNotFooledByAMaskOrAnOutlier) {
   for (const float large : {-1e4F, -HUGE_VALF, 900.0F}) {
     const std::vector<float> right = {large, 1, -1, 1, -1};
     EXPECT_GT(measure(std::vector<float>{large, 1, 1, 1, -1}, right, {}).noise, 0.5);
-    EXPECT_LT(measure(std::vector<float>{large * 1.001F, 1.001F, -1, 1, -1}, right, {}).noise, 0.002);
+    EXPECT_LT(measure(std::vector<float>{large * 1.001F, 1.001F, -1, 1, -1}, right, {}).noise,
+              0.002);
   }
 }
 
@@ -51,7 +52,8 @@ TEST(Measures, GiveTheKlOfLogitsWhateverTheirOffset) {
   const std::vector<float> right = {101, 100};
   const double top = 1 / (1 + std::exp(-1.0));
   const Choices choices =
-      measure(std::vector<float>{100, 100}, right, {.row = 2, .may_be_logits = true}).choices.value();
+      measure(std::vector<float>{100, 100}, right, {.row = 2, .may_be_logits = true})
+          .choices.value();
   EXPECT_NEAR(choices.kl, top * std::log(2 * top) + (1 - top) * std::log(2 * (1 - top)), 1e-9);
 }
 
@@ -60,9 +62,11 @@ TEST(Measures, GiveTheKlOfAWholeVocabulary) {
   std::vector<float> right(kRow, 100);
   right[7] = 112;
   const double top = 1 / (1 + (kRow - 1) * std::exp(-12.0));
-  const double kl = top * std::log(kRow * top) + (1 - top) * std::log(kRow * (1 - top) / (kRow - 1));
+  const double kl =
+      top * std::log(kRow * top) + (1 - top) * std::log(kRow * (1 - top) / (kRow - 1));
   const Choices choices =
-      measure(std::vector<float>(kRow, 100), right, {.row = kRow, .may_be_logits = true}).choices.value();
+      measure(std::vector<float>(kRow, 100), right, {.row = kRow, .may_be_logits = true})
+          .choices.value();
   EXPECT_NEAR(choices.kl, kl, 1e-5 * kl);
   EXPECT_EQ(choices.changed, 1);
 }
