@@ -49,7 +49,8 @@ Replacement without_tile(Builder& builder, const Graph& graph, const Op& op) {
 /// Slices of one tensor that are joined again along their axis, as in a roll, are one `gather`.
 /// That is also coremltools' form, and copies once in place of twice.
 Replacement without_slices(Builder& builder, const Graph& graph, const Op& op) {
-  const Shape& shape = graph.result_shape(op);
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): building moves the types.
+  const Shape shape = graph.result_shape(op);
   const int axis = axis_in(graph.integer(op, "axis", 0), static_cast<int>(shape.size()));
   const int64_t step = ops::View::of(shape).strides.at(axis);
   std::optional<ValueId> source;

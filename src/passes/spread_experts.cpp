@@ -23,7 +23,8 @@ Replacement spread(Builder& builder, const Graph& graph, const Op& op) {
   const bool is_first = expert_lookup(graph, *op.input("x")) != nullptr;
   const Op* lookup = expert_lookup(graph, *op.input(is_first ? "x" : "y"));
   const Var rows = operand(builder, op, is_first ? "y" : "x");
-  const Shape& result = graph.result_shape(op);
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): building moves the types.
+  const Shape result = graph.result_shape(op);
   if (lookup == nullptr || rows.rank() != 3 || !rows.type().is_static() ||
       rows.shape()[0] != result[0] || result[is_first ? 2 : 1] != 1) {
     return std::nullopt;

@@ -1,6 +1,7 @@
 """What Aneroid writes and refuses, where Core ML is known to be stricter than MIL's documents."""
 
 import re
+from importlib import metadata
 
 import coremltools as ct
 import pytest
@@ -167,9 +168,13 @@ def test_the_partitioner_takes_the_oldest_release(tmp_path, function, example, r
 def test_a_stock_batch_of_one_is_refused_until_it_is_repaired(tmp_path):
     model, shapes = nn.Linear(32, 4), ({0: Dim("n", max=8)},)
     path = lower(tmp_path / "m.pte", exported(model, [ROW.repeat(3, 1)], dynamic_shapes=shapes))
-    assert faults(path) == {"size-one-refused"}
-    with pytest.raises(aneroid.Error, match="2 to 8"):
-        aneroid.run(path, ROW)
+    if metadata.version("executorch").startswith("1.5."):
+        assert faults(path) == {"size-one-refused"}
+        with pytest.raises(aneroid.Error, match="2 to 8"):
+            aneroid.run(path, ROW)
+    else:  # Later releases start the range at 1 themselves.
+        assert faults(path) == set()
+        assert_agree(aneroid.run(path, ROW), [model(ROW)])
     assert_agree(aneroid.run(aneroid.fix(path, tmp_path / "f.pte", ROW).path, ROW), [model(ROW)])
 
 
