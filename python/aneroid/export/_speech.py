@@ -103,9 +103,11 @@ def export_whisper(checkpoint: Checkpoint, request: Request) -> ExportReport:
             clips = [_hear(model, own) for own in _sources.spread(judged, _JUDGED_CLIPS)]
             texts = [_padded(model, _hear(model, own)) for own in calibration]
         report = ExportReport(TASK, _compile(checkpoint, request, model, clips, texts))
-    with _command.status("running the written file"):
-        _add_transcripts(report, clips, [_transcribe(request, clip) for clip in clips], tokenizer)
+    # Apple's runtime is too slow for more than the verdict.
     if not request.is_core_ai:
+        with _command.status("running the written file"):
+            heard = [_transcribe(request, clip) for clip in clips]
+        _add_transcripts(report, clips, heard, tokenizer)
         _add_forecast(report)
     report.ship_with(files, f"The runner's start token is {model.config.decoder_start_token_id}.")
     return report
