@@ -48,6 +48,13 @@ std::filesystem::path own_folder() {
   return std::filesystem::canonical(path.c_str(), ignored).parent_path();
 }
 
+/// Where the environment that the command was installed into has its programs. auditwheel moves the
+/// command from there to PREFIX/lib/python3.N/site-packages/aneroid.scripts.
+std::filesystem::path environment_programs() {
+  const std::filesystem::path own = own_folder();
+  return own.filename() == "aneroid.scripts" ? (own / "../../../../bin").lexically_normal() : own;
+}
+
 }  // namespace
 
 void use_python(std::string interpreter, std::string folder) {
@@ -58,7 +65,7 @@ std::vector<std::string> python_command(const std::string& name) {
   std::string interpreter = named_python().interpreter;
   if (interpreter.empty()) {
     // The environment that the command was installed into comes first, active or not.
-    interpreter = own_folder() / "python3";
+    interpreter = environment_programs() / "python3";
     interpreter = ::access(interpreter.c_str(), X_OK) == 0 ? interpreter : "python3";
   }
   return {interpreter, "-c", kLauncher, named_python().folder, name};

@@ -11,7 +11,7 @@ namespace aneroid {
 void use_python(std::string interpreter, std::string folder);
 
 /// The command that runs the module `aneroid.NAME`. Unless one was named, its interpreter is the
-/// one beside this program, or else the first on the PATH.
+/// one of the environment that this program is in, or else the first on the PATH.
 std::vector<std::string> python_command(const std::string& name);
 
 }  // namespace aneroid

@@ -1,6 +1,7 @@
 """`aneroid export` of language models, called as ExecuTorch's runner calls them."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 from checkpoints import VOCABULARY, language_model, tokenizer
-from exporting import command, file_names
+from exporting import COMMAND, command, file_names
 from judges import assert_agree, load_with_coremltools, run_with_executorch
 
 import aneroid
@@ -190,3 +191,13 @@ def test_without_transformers_it_says_what_to_install():
     words = [sys.executable, "-c", code, "some/model", "-o", "m.pte"]
     done = subprocess.run(words, capture_output=True, text=True, check=False)
     assert (done.returncode, "pip install transformers" in done.stderr) == (2, True), done.stderr
+
+
+@pytest.mark.parametrize("home", ["bin", "lib/python3.11/site-packages/aneroid.scripts"])
+def test_the_command_starts_the_python_of_its_own_environment(home):
+    for folder in (home, "bin"):
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    Path("bin/python3").write_text("#!/bin/sh\necho its own\n")
+    Path("bin/python3").chmod(0o755)
+    done = subprocess.run([shutil.copy(COMMAND, home), "export"], capture_output=True, check=False)
+    assert done.stdout == b"its own\n"
