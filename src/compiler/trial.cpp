@@ -59,11 +59,8 @@ bool may_pick_among(const Job& job, const Steps& steps) {
 
 /// For each output, the steps with the most noise, the worst value and the most jumps.
 std::set<int> roughest_steps(const Agreements& agreements) {
-  std::map<int, Agreements> outputs;
-  std::ranges::for_each(agreements,
-                        [&](const Agreement& one) { outputs[one.output].push_back(one); });
   std::set<int> steps;
-  for (const auto& [output, own] : outputs) {
+  for (const auto& [output, own] : by_output(agreements)) {
     const auto add_most = [&, &own = own](auto measure) {
       steps.insert(std::ranges::max(own, {}, [&](const Agreement& one) {
                      return one.measures.*measure;

@@ -25,4 +25,12 @@ inline Var matrix_product(Var x, Var y, bool transposes_y) {
       "matmul", {{"x", x}, {"y", y}, {"transpose_x", false}, {"transpose_y", transposes_y}});
 }
 
+/// `matrix` times `x`, summed along `axis` of `x`. The last axis stays last, since it is the one
+/// that is slow to move.
+inline Var multiply_along(Var matrix, Var x, int axis) {
+  return axis == x.rank() - 1
+             ? matrix_product(x, matrix, true)
+             : swap_axes(matrix_product(matrix, swap_axes(x, axis, -2), false), axis, -2);
+}
+
 }  // namespace aneroid::passes

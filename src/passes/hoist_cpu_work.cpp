@@ -43,6 +43,10 @@ std::set<const Op*> early_ops(const Graph& graph, const Target& target) {
 /// The ops that the Neural Engine cannot run and that no anchored op follows, with all that follow
 /// them. Those that `early_ops` takes do not count.
 std::set<const Op*> last_ops(const Graph& graph, const Target& target) {
+  // A nested block reads values that are not among its op's arguments.
+  if (has_blocks(graph.function)) {
+    return {};
+  }
   const std::vector<Op>& ops = graph.function.body.ops;
   std::set<const Op*> needed = early_ops(graph, target);
   for (const Op& op : std::views::reverse(ops)) {
@@ -50,10 +54,6 @@ std::set<const Op*> last_ops(const Graph& graph, const Target& target) {
       needed.insert(&op);
       for_each_operand(op, [&](ValueId id) { needed.insert(graph.uses.producer(id)); });
     }
-  }
-  // A nested block reads values that are not among its op's arguments.
-  if (has_blocks(graph.function)) {
-    return {};
   }
   std::set<const Op*> last;
   for (const Op& op : ops) {

@@ -48,11 +48,7 @@ Replacement as_product(Builder& builder, const Graph& graph, const Op& op, Var t
   }
   const Var triangle = builder.constant(triangle_of_halves(
       length, graph.integer(op, "exclusive", 0) != 0, graph.integer(op, "reverse", 0) != 0));
-  const Var halves =
-      axis == terms.rank() - 1
-          ? matrix_product(terms, triangle, true)
-          : swap_axes(matrix_product(triangle, swap_axes(terms, axis, -2), false), axis, -2);
-  return Vars{halves * 2};
+  return Vars{multiply_along(triangle, terms, axis) * 2};
 }
 
 }  // namespace

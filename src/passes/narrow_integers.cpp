@@ -145,9 +145,11 @@ class Narrowing {
     const std::vector<Given> arguments = is_known && op.outputs.size() == 1
                                              ? twin_arguments(builder, op, given)
                                              : std::vector<Given>();
-    if (!arguments.empty() && bounds_after(op, given).fit()) {
-      twins_.emplace(op.outputs[0],
-                     HalfTwin{builder.op(op.type, arguments), bounds_after(op, given)});
+    if (arguments.empty()) {
+      return;
+    }
+    if (const Bounds bounds = bounds_after(op, given); bounds.fit()) {
+      twins_.emplace(op.outputs[0], HalfTwin{builder.op(op.type, arguments), bounds});
     }
   }
 

@@ -50,12 +50,8 @@ int select_writes(Function& function) {
     const int axis = axis_in(function.constant(op, "axis")->to_ints()[0], data.rank());
     const Var matrix = destinations(operand(builder, op, "indices"), data.shape()[axis]);
     Var placed = operand(builder, op, "updates");
-    // The last axis stays last, since it is the one that is slow to move.
-    if (const Var spread = with_rank(matrix, data.rank()); !size(matrix, 1).is(1)) {
-      placed =
-          axis == data.rank() - 1
-              ? matrix_product(placed, spread, true)
-              : swap_axes(matrix_product(spread, swap_axes(placed, axis, -2), false), axis, -2);
+    if (!size(matrix, 1).is(1)) {
+      placed = multiply_along(with_rank(matrix, data.rank()), placed, axis);
     }
     const Var is_written =
         greater(size(matrix, 1).is(1) ? matrix : reduce("reduce_max", matrix, {1}), 0);

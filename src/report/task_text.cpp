@@ -130,8 +130,7 @@ std::string core_ai_sentence(const CoreAiRun& run, const Tolerance& tolerance) {
           : fmt::format("the first {} of those {} steps", run.steps, run.all_steps);
   if (run.steps == 0) {
     return "Apple's Core AI runtime loads it, but finished no step on this machine's CPU in the "
-           "time "
-           "allowed. `aneroid verify` waits for it.";
+           "time allowed. `aneroid verify` waits for it.";
   }
   const Verdict verdict = verdict_of(run.outputs);
   const std::string outcome =

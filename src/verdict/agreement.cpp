@@ -35,6 +35,14 @@ double largest_error(const Agreements& agreements) {
   return agreements.empty() ? 0 : std::ranges::max(agreements, {}, &Agreement::error).error;
 }
 
+std::map<int, Agreements> by_output(const Agreements& agreements) {
+  std::map<int, Agreements> groups;
+  for (const Agreement& agreement : agreements) {
+    groups[agreement.output].push_back(agreement);
+  }
+  return groups;
+}
+
 Measures pooled(const Agreements& agreements) {
   Measures all;
   Choices choices;

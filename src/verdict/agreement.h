@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -44,6 +45,9 @@ bool all_hold(const Agreements& agreements);
 /// Not judged if there are none.
 Verdict verdict_of(const Agreements& agreements);
 double largest_error(const Agreements& agreements);
+
+/// The steps of each output.
+std::map<int, Agreements> by_output(const Agreements& agreements);
 
 /// The measures of all of them as one: the mean noise and KL, and the worst of the rest.
 Measures pooled(const Agreements& agreements);

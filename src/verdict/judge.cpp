@@ -18,14 +18,6 @@ Values values_of(const Tensor& floats) {
   return {floats.data<float>(), static_cast<size_t>(floats.count())};
 }
 
-std::map<int, Agreements> by_output(const Agreements& agreements) {
-  std::map<int, Agreements> groups;
-  for (const Agreement& agreement : agreements) {
-    groups[agreement.output].push_back(agreement);
-  }
-  return groups;
-}
-
 /// Whether `test` holds for every value of an output, in all steps. It reads no more than it must.
 template <typename Test>
 bool all_values(const std::vector<Outputs>& steps, size_t output, Test test) {

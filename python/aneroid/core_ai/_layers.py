@@ -14,10 +14,6 @@ from aneroid.core_ai import _unversioned
 from aneroid.core_ai._calls import Call, Emitter, as_constant, zeros
 
 
-def _unsigned(values: Any) -> Value:
-    return constant(np.array(values, np.uint32))
-
-
 def _with_bias(c: Call, y: Value, axis: int) -> Value:
     has_bias = "bias" in c and (not c.declared("bias").is_constant or any(c.known("bias")))
     return f.add(y, f.along(c["bias"], axis, f.rank_of(y))) if has_bias else y
@@ -66,7 +62,7 @@ class _Windows:
         return [1] * len(self._added) + list(self._call.known(name, [1] * self._count))
 
     def of_pool(self) -> list[Any]:
-        return [_unsigned(self.listed(name)) for name in ("kernel_sizes", "strides", "dilations")]
+        return [f.unsigned(self.listed(name)) for name in ("kernel_sizes", "strides", "dilations")]
 
     def lifted(self, x: Value) -> Value:
         return f.unsqueezed(x, *self._added)
@@ -87,8 +83,9 @@ def _conv_transpose(c: Call) -> Value:
     w = _Windows(c)
     convolve = ai.conv_transpose3d if w.is_volume else ai.conv_transpose2d
     none = [0] * len(w.listed("strides"))
-    geometry = [_unsigned(own) for own in (w.listed("strides"), none, w.listed("dilations"), none)]
-    y = convolve(w.lifted(c.x), w.lifted(c["weight"]), *geometry, _unsigned(c.known("groups", 1)))
+    geometry = [f.unsigned(own) for own in (w.listed("strides"), none, w.listed("dilations"), none)]
+    groups = constant(np.array(c.known("groups", 1), np.uint32))
+    y = convolve(w.lifted(c.x), w.lifted(c["weight"]), *geometry, groups)
     for axis, (before, after) in enumerate(zip(w.pad[::2], w.pad[1::2], strict=True), 2):
         if before or after:
             y = f.narrowed(y, axis, before, f.plus(f.sizes_of(y)[axis], -after))
