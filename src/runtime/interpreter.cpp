@@ -227,7 +227,11 @@ void Interpreter::run_reference(Step& step) {
   if (step.kind == Step::Kind::SliceUpdate && update_in_place(step)) {
     return;
   }
-  Results results = evaluate(*step.def, step.call);
+  Results results =
+      step.twin.evaluate ? step.twin.evaluate(inputs_of(step)) : evaluate(*step.def, step.call);
+  if (options_.reviser) {
+    options_.reviser(step.call, results);
+  }
   const bool rounds = rounds_at_once(step) && (step.def->traits & kMovesData) == 0;
   for (size_t i = 0; i < results.size(); ++i) {
     if (auto* tensor = std::get_if<Tensor>(&results[i])) {

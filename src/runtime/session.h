@@ -34,6 +34,8 @@ struct Quirks {
   std::function<bool(const Op&)> on_neural_engine;
 };
 
+using Reviser = std::function<void(const OpCall&, Results&)>;
+
 struct SessionOptions {
   Numerics numerics = Numerics::Declared;
   /// 0 means one for each core. Ignored if `pool` is set.
@@ -43,6 +45,8 @@ struct SessionOptions {
   /// not fused while there is an observer.
   std::function<void(const Op&, ValueId, const Tensor&)> observer;
   Quirks quirks;
+  /// May change the results of a ranking or a comparison, before anything reads them.
+  Reviser reviser;
 };
 
 using NamedValues = std::map<std::string, Datum>;

@@ -8,14 +8,14 @@
 namespace aneroid::twins {
 namespace {
 
-using Makers = std::map<std::string_view, Twin (*)(const Site&)>;
+using Makers = std::map<std::string_view, Maker>;
 
 Makers collect_makers() {
   Makers makers;
-  for (const auto family :
-       {elementwise_twins, layout_twins, product_twins, row_twins, window_twins}) {
+  for (const auto family : {elementwise_twins, layout_twins, product_twins, recurrent_twins,
+                            row_twins, sampling_twins, window_twins}) {
     for (const Maker& maker : family()) {
-      makers[maker.op] = maker.make;
+      makers[maker.op] = maker;
     }
   }
   return makers;
@@ -50,13 +50,13 @@ Twin twin_for(const Site& site) {
   const Makers& makers = all_makers();
   const OpCall& call = site.call;
   const auto maker = makers.find(call.op.type);
-  if (maker == makers.end() || call.results.size() != 1 || !is_filled(call.results[0]) ||
-      storage_dtype(call.results[0].dtype) != DType::F32 ||
+  if (maker == makers.end() || (call.results.size() != 1 && !maker->second.has_several_results) ||
+      !is_filled(call.results[0]) || storage_dtype(call.results[0].dtype) != DType::F32 ||
       !std::ranges::all_of(call.operands, is_filled, &Operand::type)) {
     return {};
   }
   try {
-    return maker->second(site);
+    return maker->second.make(site);
   } catch (const NotKnown&) {
     return {};
   }

@@ -4,11 +4,11 @@
 #include <span>
 #include <string_view>
 
-#include "ops/call.h"
+#include "ops/registry.h"
 #include "runtime/twins/chain.h"
 #include "runtime/twins/weights.h"
 
-// Fast twins of the reference evaluations, for ops that give one fp32 or fp16 result.
+// Fast twins of the reference evaluations, for ops that give fp32 or fp16 results.
 
 namespace aneroid::twins {
 
@@ -46,6 +46,8 @@ struct Twin {
   bool takes_chain = false;
   /// For an elementwise op, appends it to a chain whose value is its argument `carried`.
   std::function<void(const Inputs&, std::string_view carried, Chain& chain)> extend;
+  /// In place of `compute`, for an op with several results. They are dense and not yet rounded.
+  std::function<Results(const Inputs&)> evaluate;
 };
 
 Twin twin_for(const Site& site);
@@ -71,12 +73,15 @@ inline const float* floats(const Tensor& tensor) {
 struct Maker {
   std::string_view op;
   Twin (*make)(const Site&);
+  bool has_several_results = false;
 };
 
 std::vector<Maker> elementwise_twins();
 std::vector<Maker> layout_twins();
 std::vector<Maker> product_twins();
+std::vector<Maker> recurrent_twins();
 std::vector<Maker> row_twins();
+std::vector<Maker> sampling_twins();
 std::vector<Maker> window_twins();
 
 }  // namespace aneroid::twins

@@ -79,6 +79,48 @@ TEST(Twins, AgreeWithTheReferenceOnDamagedCalls) {
   EXPECT_GT(compared, 1000);
 }
 
+TEST(Twins, AgreeWithTheReferenceOnRecurrentLayersAndSampling) {
+  const std::string lstm =
+      "lstm x=fp32[5,3,7] weight_ih=fp32[36,7] weight_hh=fp32[36,9] bias=fp32[36] ";
+  const std::string one_way = "initial_h=fp32[3,9] initial_c=fp32[3,9] ";
+  const std::string resample =
+      "resample x=fp32[2,9,5,4] coordinates=fp32[2,6,7,2] sampling_mode='bilinear' "
+      "padding_value=0.5 coordinates_mode='normalized_zero_to_one' ";
+  std::mt19937 engine(3);
+  for (const std::string& text : {
+           lstm + one_way + "output_sequence=true",
+           lstm + one_way + "direction='reverse'",
+           lstm + one_way + "direction='reverse' output_sequence=true",
+           lstm + "initial_h=fp32[3,18] initial_c=fp32[3,18] weight_ih_back=fp32[36,7] "
+                  "weight_hh_back=fp32[36,9] direction='bidirectional' output_sequence=true",
+           std::string("gru x=fp32[9,2,7] initial_h=fp32[2,5] weight_ih=fp32[15,7] "
+                       "weight_hh=fp32[15,5] bias=fp32[15] input_bias=fp32[15] reset_after=true "
+                       "output_sequence=true"),
+           resample + "padding_mode='constant' align_corners=false",
+           resample + "padding_mode='border' align_corners=true",
+           resample + "padding_mode='symmetric' align_corners=false",
+       }) {
+    Call call(text);
+    for (auto& [name, tensor] : call.arguments) {
+      if (tensor.rank() > 0) {
+        std::vector<double> values(tensor.count());
+        std::ranges::generate(values,
+                              [&] { return static_cast<double>(engine() % 301) / 100 - 1.5; });
+        tensor = Tensor::from_reals(DType::F32, tensor.shape(), values);
+      }
+    }
+    Function function = call.function();
+    declare(function);
+    function.body.outputs = function.body.ops[0].outputs;
+    const Results actual = Session(function).run({});
+    const std::vector<Tensor> expected = call.evaluate();
+    ASSERT_EQ(actual.size(), expected.size());
+    for (size_t i = 0; i < actual.size(); ++i) {
+      EXPECT_TRUE(is_close(std::get<Tensor>(actual[i]), expected[i], 1e-5)) << text << ", " << i;
+    }
+  }
+}
+
 /// Makes a function of random ops, each of which mostly reads the result of the one before.
 class RandomProgram {
  public:
