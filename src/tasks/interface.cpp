@@ -113,7 +113,11 @@ std::string listed(const std::vector<Feature>& features) {
       case Feature::Kind::Image:
         return fmt::format("{}: image {}", feature.name, to_string(feature.shape));
       case Feature::Kind::Array:
-        return fmt::format("{}: {}", feature.name, to_string(Type{feature.dtype, feature.shape}));
+        // Core ML has no scalars there. It gives no shape for a size that depends on the data.
+        return fmt::format("{}: {}", feature.name,
+                           feature.shape.empty()
+                               ? fmt::format("{} of varying shape", name_of(feature.dtype))
+                               : to_string(Type{feature.dtype, feature.shape}));
       default:
         return feature.name;
     }
