@@ -117,6 +117,9 @@ struct CompiledMethod {
   int quantized_weights = 0;
   /// The ops kept in fp32, by name, with their lines.
   std::vector<std::pair<std::string, std::optional<SourceLine>>> wide_ops;
+  /// Whether it is all in fp32 instead, as it was forecast for the CPU and fp16 changed its
+  /// results.
+  bool is_all_wide = false;
   std::vector<std::string> unused_inputs;
   std::vector<std::string> channels_last_inputs;
   /// What the export assumed of dynamic sizes, and the file cannot enforce.

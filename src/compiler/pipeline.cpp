@@ -62,7 +62,7 @@ NamedProgram legal_method(Job& job, const Settings& settings, bool is_alone) {
   settings.dressing.describe_ports(named, boundary);
   // The Neural Engine computes in fp16, but some ops would overflow there or lose an integer.
   const passes::PrecisionPlan plan =
-      settings.is_half
+      settings.is_half && !job.report.is_all_wide
           ? passes::PrecisionPlan(named, job.ranges ? &*job.ranges : nullptr, job.exact_results)
           : passes::PrecisionPlan();
   // Core ML has no int64, few ops on booleans, and its own forms for inputs and state.

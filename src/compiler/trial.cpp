@@ -9,6 +9,7 @@
 #include "host/observe.h"
 #include "host/samples.h"
 #include "support/text.h"
+#include "verdict/steering.h"
 
 namespace aneroid::compiler {
 namespace {
@@ -48,6 +49,14 @@ bool meets_nan(const Model& model, const Steps& steps) {
                           std::ranges::any_of(seen.value.to_reals(), is_wild));
       }});
   return found;
+}
+
+/// Whether the forecast leaves every op on the CPU, where fp16 saves little but space.
+bool is_all_on_cpu(const Model& model, const TargetOptions& target) {
+  return std::ranges::all_of(forecast_model(model, target).functions, [](const auto& function) {
+    return std::ranges::all_of(function.forecast.segments,
+                               [](const Segment& segment) { return segment.unit == Unit::Cpu; });
+  });
 }
 
 /// Whether it saves time to run a few of the job's `steps` alone, and gives the same results.
@@ -130,15 +139,16 @@ Trial::Trial(Job& job, const Settings& settings)
   }
 }
 
-ModelRun Trial::runs_on(const Steps& steps) const {
-  return [this, &steps](const Model& model, Numerics numerics) {
-    const TargetNames& target = settings_.options.target;
-    return run(model, steps,
-               {.method = job_.source->method,
-                .numerics = numerics,
-                .target = {target.device, "", target.units},
-                .filler = kUnsetMemory});
-  };
+RunOptions Trial::run_options(Numerics numerics) const {
+  const TargetNames& target = settings_.options.target;
+  return {.method = job_.source->method,
+          .numerics = numerics,
+          .target = {target.device, "", target.units},
+          .filler = kUnsetMemory};
+}
+
+RunOptions Trial::verdict_options() const {
+  return run_options(verdict_numerics(settings_.options.tolerance));
 }
 
 Agreements Trial::arithmetic_of(const Model& model, const std::vector<Outputs>& given) const {
@@ -150,7 +160,7 @@ Agreements Trial::arithmetic_of(const Model& model, const std::vector<Outputs>& 
       return agreements;
     }
   }
-  return arithmetic_->judge(model, given, runs());
+  return judge_in_full(*arithmetic_, model, given, verdict_options());
 }
 
 bool Trial::agrees_on(const std::set<int>& steps, const Model& model,
@@ -160,8 +170,9 @@ bool Trial::agrees_on(const std::set<int>& steps, const Model& model,
                      compress::picked(steps_, steps),
                      compress::picked(arithmetic_->reference().outputs, steps)},
                     settings_.options.tolerance, is_compressed_beside(source_, &source_));
-  return verdict_of(judge.judge(model, compress::picked(given, steps),
-                                runs_on(judge.reference().steps))) == Verdict::Agrees;
+  const Agreements agreements =
+      judge_in_full(judge, model, compress::picked(given, steps), verdict_options());
+  return verdict_of(agreements) == Verdict::Agrees && count_overruled(agreements) == 0;
 }
 
 bool Trial::is_good(const Agreements& arithmetic) const {
@@ -185,9 +196,12 @@ Model Trial::as_module(const Model& built) const {
 void Trial::judge(const Model& written) {
   const Model model = as_module(written);
   settings_.options.progress(fmt::format("running {} as compiled", job_.source->method));
-  const std::vector<Outputs> given = runs()(model, verdict_numerics(settings_.options.tolerance));
+  const std::vector<Outputs> given = run(model, steps_, verdict_options());
   Agreements agreements = arithmetic_of(model, given);
   is_good_ = is_good(agreements);
+  const bool differs = !all_hold(agreements) || count_overruled(agreements) > 0;
+  may_widen_ = differs && !job_.report.has_generated_inputs && !compression_ &&
+               is_all_on_cpu(model, settings_.target);
   if (job_.report.has_generated_inputs && !all_hold(agreements)) {
     excuse_unless_wrong_in_fp32(agreements);
   }
@@ -211,8 +225,8 @@ CoreAiRun Trial::judge_in_core_ai(const Model& written, const std::vector<KeptBu
     // Apple's runtime cannot be run with other roundings, to see what those explain.
     if (!own.unjudged.empty() && !compression_) {
       agreement.excuse("Aneroid's own runtime could not judge it either");
-    } else if (role.decision != OutputRole::Decision::None && role.follows_layer &&
-               agreement.measures.jumps > 0) {
+    } else if (own.overruled > 0 || (role.decision != OutputRole::Decision::None &&
+                                     role.follows_layer && agreement.measures.jumps > 0)) {
       agreement.excuse("Near ties may decide it");
     }
     agreement.step = own.step;
@@ -257,7 +271,8 @@ void Trial::excuse_unless_wrong_in_fp32(Agreements& agreements) const {
     const Model model = build(jobs, wide).model;
     const Judge judge((compression_ ? compression_ : arithmetic_)->reference(), std::nullopt,
                       is_compressed_beside(source_, &source_));
-    if (Agreements in_fp32 = judge.compare(runs()(model, Numerics::Fp32)); !all_hold(in_fp32)) {
+    if (Agreements in_fp32 = judge.compare(run(model, steps_, run_options(Numerics::Fp32)));
+        !all_hold(in_fp32)) {
       agreements = std::move(in_fp32);
       return;
     }
@@ -269,8 +284,7 @@ bool Trial::is_good_now() {
   // A copy, since building describes its choices in the report.
   Job copy = job_;
   const Model model = as_module(build({&copy, 1}, settings_).model);
-  return is_good(
-      arithmetic_of(model, runs()(model, verdict_numerics(settings_.options.tolerance))));
+  return is_good(arithmetic_of(model, run(model, steps_, verdict_options())));
 }
 
 /// Starts from every sensitive op, and gives back halves, then quarters and so on, while it can.
@@ -303,10 +317,18 @@ bool Trial::keep_fewest_exact() {
   return is_cured;
 }
 
+bool Trial::widen_all() {
+  settings_.options.progress(fmt::format("trying {} in fp32", job_.source->method));
+  job_.report.is_all_wide = true;
+  job_.report.is_all_wide = is_good_now();
+  return job_.report.is_all_wide;
+}
+
 bool Trial::improve() {
-  if (!may_improve()) {
-    return false;
-  }
+  return may_improve() && ((!is_good_ && mend_in_place()) || (may_widen_ && widen_all()));
+}
+
+bool Trial::mend_in_place() {
   // This costs a few elementwise ops, where fp32 costs a trip to the CPU and back.
   Function& function = job_.program.function;
   const Function before = function;

@@ -32,20 +32,22 @@ class Trial {
   /// If the last verdict could be better, looks for the cheapest change to the job that makes it
   /// so. Returns whether it made one.
   bool improve();
-  bool may_improve() const { return !is_good_ && settings_.is_half; }
+  bool may_improve() const { return (!is_good_ || may_widen_) && settings_.is_half; }
 
  private:
   Model as_module(const Model& built) const;
-  /// `steps` must outlive the result.
-  ModelRun runs_on(const Steps& steps) const;
-  ModelRun runs() const { return runs_on(steps_); }
+  RunOptions run_options(Numerics numerics) const;
+  RunOptions verdict_options() const;
   bool agrees_on(const std::set<int>& steps, const Model& model,
                  const std::vector<Outputs>& given) const;
   /// How the arithmetic alone compares: compressed weights are the same on both sides.
   Agreements arithmetic_of(const Model& model, const std::vector<Outputs>& given) const;
   bool is_good(const Agreements& arithmetic) const;
   bool is_good_now();
+  /// The changes that leave every layer in fp16.
+  bool mend_in_place();
   bool keep_fewest_exact();
+  bool widen_all();
   Agreements with_compression(Agreements arithmetic, const std::vector<Outputs>& given);
   void excuse_unless_wrong_in_fp32(Agreements& agreements) const;
 
@@ -57,6 +59,8 @@ class Trial {
   /// For compressed weights, the judge that holds the result to the source.
   std::optional<Judge> compression_;
   bool is_good_ = true;
+  /// Whether fp16 changes the results, and buys no time on the Neural Engine in return.
+  bool may_widen_ = false;
 };
 
 }  // namespace aneroid::compiler

@@ -13,7 +13,8 @@ namespace aneroid {
 namespace {
 
 SessionOptions session_options(const Model& model, const RunOptions& options) {
-  SessionOptions session{.numerics = options.numerics, .threads = options.threads};
+  SessionOptions session{
+      .numerics = options.numerics, .threads = options.threads, .reviser = options.reviser};
   if (models_engine(options.numerics)) {
     session.quirks = options.quirks ? *options.quirks : quirks_for(model, options.target);
   }

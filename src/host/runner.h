@@ -54,6 +54,8 @@ struct RunOptions {
   std::optional<Quirks> quirks;
   /// As in ExecutorOptions.
   CoreMlCall core_ml;
+  /// As in SessionOptions.
+  Reviser reviser;
 };
 
 /// Forecasts which ops of `model` the Neural Engine gets.

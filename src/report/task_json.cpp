@@ -35,6 +35,7 @@ JsonRecord agreement_record(const Agreement& agreement) {
           {"agrees", verdict == Verdict::Agrees},
           {"error", error_record(agreement.error)},
           {"measures", measures_record(agreement.measures)},
+          {"overruled_ties", agreement.overruled},
           {"mismatch", text_or_null(agreement.mismatch)},
           {"not_judged", text_or_null(agreement.unjudged)}};
 }
@@ -86,6 +87,7 @@ JsonRecord compiled_method_record(const CompiledMethod& method) {
           {"unused_inputs", method.unused_inputs},
           {"channels_last_inputs", method.channels_last_inputs},
           {"size_conditions", method.size_conditions},
+          {"all_fp32", method.is_all_wide},
           {"fp32_ops", json_array(method.wide_ops, wide_record)}};
 }
 

@@ -191,6 +191,12 @@ void print_choices(const CompiledMethod& method, Terminal& out) {
     print_item(fmt::format("Quantised {}{}.", counted(method.quantized_weights, "weight"), error),
                out);
   }
+  if (method.is_all_wide) {
+    print_item(
+        "Kept it all in fp32. In fp16 its results changed, and none of it was forecast for the "
+        "Neural Engine.",
+        out);
+  }
   if (!method.wide_ops.empty()) {
     print_item(fmt::format(
                    "Kept {} in fp32, starting with {}.", counted(std::ssize(method.wide_ops), "op"),

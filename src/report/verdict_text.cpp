@@ -54,6 +54,12 @@ void print_outputs(const Agreements& agreements, Terminal& out) {
           fmt::format("Not judged: output_{} {}.", agreement.output, agreement.unjudged));
     }
   }
+  if (const int64_t count = count_overruled(agreements); count > 0) {
+    lines.push_back(fmt::format(
+        "It decides {} otherwise, so it may pick other items or list them in another order. It "
+        "was compared with the reference's choices in their place.",
+        counted(count, "near tie")));
+  }
   print_list(lines, out);
 }
 

@@ -8,6 +8,7 @@
 #include "ir/core_ml_facts.h"
 #include "support/text.h"
 #include "verdict/judge.h"
+#include "verdict/steering.h"
 
 namespace aneroid {
 namespace {
@@ -106,11 +107,7 @@ class Verification {
     // Apple's runtime can neither round otherwise nor show the values inside.
     report.outputs = !report.fault.empty() || model_.is_core_ai()
                          ? judge.compare(given)
-                         : judge.judge(model_, given, [&](const Model& model, Numerics numerics) {
-                             RunOptions options = options_.run;
-                             options.numerics = numerics;
-                             return aneroid::run(model, steps_, options);
-                           });
+                         : judge_in_full(judge, model_, given, options_.run);
     if (report.verdict() == Verdict::Disagrees && !model_.is_core_ai()) {
       options_.progress("looking for the first op that goes wrong");
       const auto wrong = std::ranges::find(report.outputs, false, &Agreement::holds);

@@ -35,6 +35,14 @@ double largest_error(const Agreements& agreements) {
   return agreements.empty() ? 0 : std::ranges::max(agreements, {}, &Agreement::error).error;
 }
 
+int64_t count_overruled(const Agreements& agreements) {
+  int64_t count = 0;
+  for (const Agreement& agreement : agreements) {
+    count += agreement.output == 0 ? agreement.overruled : 0;
+  }
+  return count;
+}
+
 std::map<int, Agreements> by_output(const Agreements& agreements) {
   std::map<int, Agreements> groups;
   for (const Agreement& agreement : agreements) {

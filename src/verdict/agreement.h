@@ -32,6 +32,8 @@ struct Agreement {
   std::string unjudged;
   Measures measures;
   bool is_mostly_nan = false;
+  /// How many near ties of its step were decided as the reference does, to compare it (steering.h).
+  int64_t overruled = 0;
 
   bool holds() const { return mismatch.empty(); }
   /// Turns a mismatch into an output that was not judged, for this reason.
@@ -45,6 +47,8 @@ bool all_hold(const Agreements& agreements);
 /// Not judged if there are none.
 Verdict verdict_of(const Agreements& agreements);
 double largest_error(const Agreements& agreements);
+/// The sum of `overruled` over the steps.
+int64_t count_overruled(const Agreements& agreements);
 
 /// The steps of each output.
 std::map<int, Agreements> by_output(const Agreements& agreements);

@@ -14,10 +14,6 @@ namespace {
 
 using Decision = OutputRole::Decision;
 
-Values values_of(const Tensor& floats) {
-  return {floats.data<float>(), static_cast<size_t>(floats.count())};
-}
-
 /// Whether `test` holds for every value of an output, in all steps. It reads no more than it must.
 template <typename Test>
 bool all_values(const std::vector<Outputs>& steps, size_t output, Test test) {
@@ -322,7 +318,7 @@ Agreements Judge::compare(const std::vector<Outputs>& given) const {
 Agreements Judge::judge(const Model& model, const std::vector<Outputs>& given,
                         const ModelRun& run) const {
   Agreements agreements = compare(given);
-  if (tolerance_ || is_compressed_) {
+  if (!allows_for_rounding()) {
     return agreements;
   }
   std::optional<Rounding> found;

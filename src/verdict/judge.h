@@ -31,6 +31,8 @@ class Judge {
   const Reference& reference() const { return reference_; }
   const Tolerance& tolerance() const { return tolerance_; }
   OutputRole role(int output) const;
+  /// Whether its limits are those of fp16, within which rounding must explain an error.
+  bool allows_for_rounding() const { return !tolerance_ && !is_compressed_; }
 
   /// Holds `given` to the tolerance or the limits. It may have fewer steps than the reference.
   Agreements compare(const std::vector<Outputs>& given) const;

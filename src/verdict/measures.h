@@ -5,10 +5,16 @@
 #include <optional>
 #include <span>
 
+#include "ir/tensor.h"
+
 namespace aneroid {
 
 /// Core ML computes in fp32 at most, so that is wide enough to measure in.
 using Values = std::span<const float>;
+
+inline Values values_of(const Tensor& floats) {
+  return {floats.data<float>(), static_cast<size_t>(floats.count())};
+}
 
 /// Masks are -10000 or lower, plus whatever they were added to.
 constexpr double kHighestMask = -9000;

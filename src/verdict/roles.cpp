@@ -11,10 +11,6 @@ namespace {
 
 using Decision = OutputRole::Decision;
 
-bool is_comparison(const Op& op) {
-  return is_one_of(op, {"less", "less_equal", "greater", "greater_equal"});
-}
-
 class RoleFinder {
  public:
   explicit RoleFinder(const Function& function)
@@ -108,6 +104,10 @@ OutputRole role_after_kernel(std::string_view kernel) {
 }
 
 }  // namespace
+
+bool is_comparison(const Op& op) {
+  return is_one_of(op, {"less", "less_equal", "greater", "greater_equal"});
+}
 
 bool is_ranking(const Op& op) {
   return is_one_of(op, {"reduce_argmax", "reduce_argmin", "topk", "argsort"});

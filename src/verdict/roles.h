@@ -25,6 +25,8 @@ struct OutputRole {
 
 /// Whether `op` gives the places of the largest or smallest values along an axis.
 bool is_ranking(const Op& op);
+/// Whether it tells which of two values is the larger.
+bool is_comparison(const Op& op);
 
 /// One for each output of the method, or none for a pipeline or for Core AI. They point into
 /// `model`.

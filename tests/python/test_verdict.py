@@ -289,9 +289,11 @@ def test_what_follows_an_open_order_is_not_judged():
     assert aneroid.compile(model, (torch.randn(4, 16),), "m.pte").verdict == "not-judged"
 
 
-def test_a_count_that_near_ties_decide_is_not_judged():
+def test_a_count_that_near_ties_decide_is_judged_with_the_same_choices():
     model, x = After(lambda y: y[y > 0.2], nn.Linear(256, 256)), (torch.randn(256, 256),)
-    assert aneroid.compile(model, x, "m.pte").verdict == "not-judged"
+    report = aneroid.compile(model, x, "m.pte")
+    assert report.verdict == "agrees"
+    assert "may pick other items" in flat(report)
 
 
 def test_a_call_that_is_hard_to_decide_is_measured_on_the_scale_of_the_others():
