@@ -2,6 +2,7 @@
 #include "runtime/kernels/matmul.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "runtime/kernels/product.h"
 #include "support/buffer_pool.h"
@@ -94,6 +95,43 @@ auto* choose_routine(const MatmulShape& shape, const MatmulOperands& operands) {
   return shape.m <= kFewRows ? multiply_by_rows : multiply_packed;
 }
 
+/// Rows of A that lie a large power of two apart compete for a few sets of each cache. That costs
+/// more than a copy if they are read for many columns.
+bool crowds_caches(const MatmulShape& shape, const MatmulOperands& operands) {
+  return shape.m > kFewRows && shape.n >= 8 * kPanelColumns && shape.lda % 1024 == 0 &&
+         shape.lda == shape.k && shape.k > 0 && operands.patches == nullptr;
+}
+
+/// A product with a copy of A, whose rows lie a cache line further apart.
+struct Spaced {
+  Spaced(ThreadPool& pool, const Product& dense) : product(dense) {
+    const int64_t k = dense.shape.k;
+    product.shape.lda = k + 16;
+    memory = allocate_buffer(dense.shape.m * product.shape.lda * sizeof(float));
+    auto* a = reinterpret_cast<float*>(memory.get());
+    for_each_range(pool, dense.shape.m, k, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) {
+        std::copy_n(dense.operands.a + row * k, k, a + row * product.shape.lda);
+      }
+    });
+    product.operands.a = a;
+  }
+
+  Product product;
+  std::shared_ptr<uint8_t> memory;
+};
+
+/// Returns whether the method applies.
+template <typename Dots>
+bool multiply_with(ThreadPool& pool, const Product& product) {
+  const Dots dots(product);
+  if (dots.applies()) {
+    for_each_block(pool, product.shape, 1, false,
+                   [&](int64_t, const Block& block) { dots.multiply(block); });
+  }
+  return dots.applies();
+}
+
 }  // namespace
 
 PackedMatrix::PackedMatrix(ThreadPool& pool, const MatmulShape& shape, const void* b) {
@@ -114,6 +152,10 @@ void batched_matmul(ThreadPool& pool, const MatmulShape& shape,
     return;
   }
   const MatmulShape full = normalized(shape);
+  if (batch.size() == 1 && crowds_caches(full, batch[0])) {
+    const Spaced a(pool, {full, batch[0]});
+    return matmul(pool, a.product.shape, a.product.operands);
+  }
   auto* const routine = choose_routine(full, batch[0]);
   for_each_block(pool, full, std::ssize(batch), batch[0].packed != nullptr,
                  [&](int64_t item, const Block& block) { routine({full, batch[item]}, block); });
@@ -139,16 +181,15 @@ void linear(ThreadPool& pool, int64_t m, const Weights& weights, MatmulOperands 
   ANEROID_ASSERT(weights.block_n > 0 && weights.n % weights.block_n == 0);
   ANEROID_ASSERT(weights.block_k > 0 && weights.k % weights.block_k == 0);
   const Product product{normalized(shape), operands, &weights};
-  if (m <= kFewRows) {
-    if (const QuantizedDots dots(product); dots.applies()) {
-      for_each_block(pool, shape, 1, false,
-                     [&](int64_t, const Block& block) { dots.multiply(block); });
-      return;
-    }
+  if (m <= kFewRows &&
+      (multiply_with<QuantizedDots>(pool, product) || multiply_with<PaletteDots>(pool, product))) {
+    return;
   }
   auto* const routine = choose_routine(shape, operands);
+  const std::optional<Spaced> a =
+      crowds_caches(product.shape, operands) ? std::optional(Spaced(pool, product)) : std::nullopt;
   for_each_block(pool, shape, 1, false,
-                 [&](int64_t, const Block& block) { routine(product, block); });
+                 [&](int64_t, const Block& block) { routine(a ? a->product : product, block); });
 }
 
 }  // namespace aneroid::kernels

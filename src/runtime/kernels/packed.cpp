@@ -32,6 +32,9 @@ constexpr int64_t kSquare = std::min<int64_t>(4, kLanes);
 struct alignas(64) Scratch {
   float panel[kMaxDepth * kTileColumns];
   float decoded[kLanes * kRowStride];
+  int32_t words[kMaxDepth / 4 * kTileColumns];
+  float scales[(kMaxDepth / 4 + 1) * kTileColumns];
+  float offsets[(kMaxDepth / 4 + 1) * kTileColumns];
   float edge[kTileRows * kTileColumns];
   float bias[kTileColumns];
   std::vector<Segment> segments;
@@ -115,12 +118,91 @@ void pack_transposed(const Product& product, const Panel& panel, float* decoded,
   }
 }
 
+/// Whether every word of 32 bits in the panel holds whole integers of one row and one group.
+bool has_whole_words(const Product& product, const Panel& panel) {
+  const Weights* weights = product.quantized;
+  const int64_t bits = bits_of(product.shape.b_storage);
+  return weights != nullptr && weights->palettes == nullptr && (bits == 4 || bits == 8) &&
+         panel.width == kTileColumns && weights->block_k * bits % 32 == 0;
+}
+
+/// Writes `count` scales or offsets of each of the panel's columns side by side.
+void transpose_groups(const Weights& weights, const void* values, const Panel& panel, int64_t count,
+                      float* out) {
+  float own[kMaxDepth / 4 + 1];
+  for (int64_t j = 0; j < kTileColumns; ++j) {
+    const int64_t row = (panel.column + j) / weights.block_n * (weights.k / weights.block_k);
+    widen_from(values, weights.scale_storage, row + panel.start / weights.block_k, count, own);
+    for (int64_t group = 0; group < count; ++group) {
+      out[group * kTileColumns + j] = own[group];
+    }
+  }
+}
+
+/// Transposes the integers while several are still in one word, and only then decodes them.
+template <int Bits, bool HasOffsets>
+void pack_words(const Product& product, const Panel& panel, Scratch& scratch, float* out) {
+  constexpr int kFields = 32 / Bits;
+  constexpr uint32_t kField = (1U << Bits) - 1;
+  const Weights& weights = *product.quantized;
+  const int64_t count = panel.depth / kFields;
+  for (int64_t j = 0; j < kTileColumns; ++j) {
+    const uint8_t* row = product.b_at(panel.column + j, panel.start);
+    for (int64_t word = 0; word < count; ++word) {
+      scratch.words[word * kTileColumns + j] = read<int32_t>(row + 4 * word);
+    }
+  }
+  const int64_t first = panel.start % weights.block_k;
+  const int64_t groups = divide_up(first + panel.depth, weights.block_k);
+  transpose_groups(weights, weights.scales, panel, groups, scratch.scales);
+  if constexpr (HasOffsets) {
+    transpose_groups(weights, weights.offsets, panel, groups, scratch.offsets);
+  }
+  const int32_t sign_bit = sign_bit_of(weights.storage);
+  const IntVector signs = hn::Set(Ints(), static_cast<int32_t>(~0U / kField * sign_bit));
+  for (int64_t word = 0, group = 0, left = weights.block_k - first; word < count; ++word) {
+    ANEROID_UNROLL for (int64_t j = 0; j < kTileColumns; j += kLanes) {
+      IntVector codes = hn::Xor(hn::Load(Ints(), scratch.words + word * kTileColumns + j), signs);
+      const Vector scale = load(scratch.scales + group * kTileColumns + j);
+      const Vector offset =
+          hn::Add(splat(sign_bit),
+                  HasOffsets ? load(scratch.offsets + group * kTileColumns + j) : splat(0));
+      ANEROID_UNROLL for (int field = 0; field < kFields; ++field) {
+        const Vector q = hn::ConvertTo(Floats(), hn::And(codes, hn::Set(Ints(), kField)));
+        store(hn::Mul(hn::Sub(q, offset), scale),
+              out + (word * kFields + field) * kTileColumns + j);
+        codes = hn::ShiftRight<Bits>(codes);
+      }
+    }
+    if ((left -= kFields) == 0) {
+      left = weights.block_k;
+      ++group;
+    }
+  }
+}
+
 void pack(const Product& product, const Panel& panel, Scratch& scratch, float* out) {
+  if (has_whole_words(product, panel)) {
+    constexpr decltype(&pack_words<4, false>) kRoutines[2][2] = {
+        {pack_words<4, false>, pack_words<4, true>}, {pack_words<8, false>, pack_words<8, true>}};
+    kRoutines[bits_of(product.shape.b_storage) / 8][product.quantized->offsets != nullptr ? 1 : 0](
+        product, panel, scratch, out);
+    return;
+  }
   if (product.shape.transpose_b) {
     pack_transposed(product, panel, scratch.decoded, out);
     return;
   }
   constexpr int64_t kRowsAhead = 16;
+  if (product.shape.b_storage == Storage::kFloat32 && panel.width == kTileColumns) {
+    const int64_t pitch = product.shape.ldb * sizeof(float);
+    const uint8_t* row = product.b_at(panel.start, panel.column);
+    for (int64_t i = 0; i < panel.depth; ++i, row += pitch) {
+      prefetch(row + kRowsAhead * pitch, sizeof(float) * kTileColumns);
+      widen<Storage::kFloat32>(row, kTileColumns, out + i * kTileColumns);
+    }
+    return;
+  }
   for (int64_t i = 0; i < panel.depth; ++i, out += panel.stride()) {
     if (i + kRowsAhead < panel.depth) {
       prefetch_b(product, panel.start + i + kRowsAhead, panel.column, panel.width);
@@ -140,27 +222,31 @@ struct Tile {
   int64_t initial_stride;
   float* c;
   int64_t ldc;
-  /// Memory to fetch meanwhile, a cache line for each step along the depth.
+  /// Memory to fetch meanwhile, a vector for each step along the depth.
   const float* ahead;
   Limits limits;
 };
 
-template <int Rows, int Vectors>
+template <int Rows, int Vectors, bool Fetches = false>
 HWY_NOINLINE void multiply_tile(const Tile& tile) {
   Vector sums[Rows][Vectors];
   ANEROID_UNROLL for (int row = 0; row < Rows; ++row) {
     ANEROID_UNROLL for (int v = 0; v < Vectors; ++v) {
-      __builtin_prefetch(tile.c + row * tile.ldc + v * kLanes, 1);
+      if (v * sizeof(Vector) % kCacheLine == 0) {
+        __builtin_prefetch(tile.c + row * tile.ldc + v * kLanes, 1);
+      }
       sums[row][v] = splat(0);
     }
   }
   const float* b = tile.b;
-  const float* ahead = tile.ahead;
+  [[maybe_unused]] const float* ahead = tile.ahead;
   for (const auto [offset, length] : tile.segments) {
-#pragma GCC unroll 2
+#pragma GCC unroll 4
     for (int64_t i = offset; i < offset + length; ++i, b += Vectors * kLanes) {
-      __builtin_prefetch(ahead, 0, 2);
-      ahead += kLanes;
+      if constexpr (Fetches) {
+        __builtin_prefetch(ahead, 0, 2);
+        ahead += kLanes;
+      }
       ANEROID_UNROLL for (int row = 0; row < Rows; ++row) {
         const Vector factor = splat(tile.a[row][i]);
         ANEROID_UNROLL for (int v = 0; v < Vectors; ++v) {
@@ -248,10 +334,13 @@ HWY_INLINE void prefetch_operands(const Epilogue& epilogue, const Block& block) 
 }
 
 /// Multiplies the block's rows of A by one panel. `next` is the panel that is to follow it.
-void multiply_panel(const Product& product, const Block& block, const Panel& panel, const float* b,
+void multiply_panel(const Product& product, const Block block, const Panel panel, const float* b,
                     const float* next, Scratch& scratch) {
   const MatmulOperands& operands = product.operands;
   const int64_t ldc = product.shape.ldc;
+  const int64_t lda = product.shape.lda;
+  const float* a = operands.a;
+  const int64_t* starts = operands.patches != nullptr ? operands.patches->starts.data() : nullptr;
   const bool is_first = panel.start == 0;
   const TileRoutine whole_tile = routine_for<kTileRows>(panel.stride() / kLanes);
   list_segments(product, panel, scratch.segments);
@@ -261,17 +350,18 @@ void multiply_panel(const Product& product, const Block& block, const Panel& pan
   for (int64_t first = block.row_begin, index = 0; first < block.row_end;
        first += kTileRows, ++index) {
     const int64_t rows = std::min<int64_t>(kTileRows, block.row_end - first);
-    for (int64_t i = 0; i < kTileRows; ++i) {
+    ANEROID_UNROLL for (int64_t i = 0; i < kTileRows; ++i) {
       const int64_t row = first + std::min(i, rows - 1);
-      tile.a[i] = operands.a + (operands.patches != nullptr ? operands.patches->starts[row]
-                                                            : row * product.shape.lda);
+      tile.a[i] = a + (starts != nullptr ? starts[row] : row * lda);
     }
     tile.c = operands.c + first * ldc + panel.column;
     tile.initial = is_first ? scratch.bias : tile.c;
-    tile.ahead = index < kTileVectors ? next + index * panel.depth * kLanes : b;
     const Block result{first, first + rows, panel.column, panel.column + panel.width};
     prefetch_operands(epilogue, result);
-    if (rows == kTileRows && panel.width == panel.stride()) {
+    if (rows == kTileRows && panel.width == kTileColumns && index < kTileVectors && next != b) {
+      tile.ahead = next + index * panel.depth * kLanes;
+      multiply_tile<kTileRows, kTileVectors, true>(tile);
+    } else if (rows == kTileRows && panel.width == panel.stride()) {
       whole_tile(tile);
     } else {
       multiply_edge(tile, rows, panel, scratch.edge);

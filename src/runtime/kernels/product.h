@@ -48,6 +48,47 @@ void multiply_by_dots(const Product& product, const Block& block);
 /// For few rows, with floating-point B not transposed: weighted sums of B's rows, read in place.
 void multiply_by_rows(const Product& product, const Block& block);
 
+/// Rows that a routine may read some way past their end: in place, or the last from a copy.
+class Overreadable {
+ public:
+  static constexpr int64_t kMargin = 256;
+
+  Overreadable(const uint8_t* data, int64_t rows, int64_t row_size)
+      : data_(data),
+        row_size_(row_size),
+        first_copied_(std::max<int64_t>(rows - divide_up(kMargin, row_size), 0)),
+        copy_(data + first_copied_ * row_size, data + rows * row_size) {
+    copy_.resize(copy_.size() + kMargin);
+  }
+
+  const uint8_t* row(int64_t index) const {
+    return index < first_copied_ ? data_ + index * row_size_
+                                 : copy_.data() + (index - first_copied_) * row_size_;
+  }
+
+ private:
+  const uint8_t* data_;
+  int64_t row_size_;
+  int64_t first_copied_;
+  std::vector<uint8_t> copy_;
+};
+
+/// For few rows and B in palettes. Rearranges A to suit the way that the values are looked up.
+class PaletteDots {
+ public:
+  /// `product` must outlive this object.
+  explicit PaletteDots(const Product& product);
+
+  /// False if B's layout or the processor rules this method out.
+  bool applies() const { return !activations_.empty(); }
+
+  void multiply(const Block& block) const;
+
+ private:
+  const Product& product_;
+  std::vector<float> activations_;
+};
+
 /// For few rows and quantised B. Rearranges A to suit the way that B's integers are packed.
 class QuantizedDots {
  public:

@@ -5,7 +5,12 @@
 // neighbours. Masking one field of every lane leaves q * 2^shift, and the matching activations are
 // divided by 2^shift in advance, so a vector of products costs a mask, a conversion and a
 // multiply-add. Offsets come out of the sum: sum((q - offset) * x) = sum(q * x) - offset * sum(x).
+//
+// x86 multiplies bytes in pairs, which for 4 bits takes a fifth fewer instructions. The activations
+// of a lane are then integers of 22 bits with one scale, in three digits. That holds each to 2^-21
+// of the largest of the eight, which is about what their sum in fp32 would lose.
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <vector>
 
@@ -25,7 +30,7 @@ namespace {
 /// The rows of weights that are read side by side.
 constexpr int kStreams = 4;
 /// How far ahead each is fetched, in bytes. The processor's own prefetching stops at every page.
-constexpr int64_t kAhead = 3072;
+constexpr int64_t kAhead = 1024;
 
 template <int Bits>
 struct Chunk {
@@ -36,17 +41,124 @@ struct Chunk {
   static constexpr int64_t kActivations = (kFields + 1) * kLanes;
   /// The first lane's group, and then each lane's group counted from that one.
   static constexpr int64_t kGroups = 1 + kLanes;
-
-  /// Fields in the upper half of a lane are first moved down, which keeps clear of the sign bit.
-  static constexpr int shift_of(int field) { return field * Bits % 16; }
 };
 
 /// One row of weights. Each array may be read for a vector's length past its end.
 struct Row {
   const uint8_t* data;
-  const float* scales;
-  const float* offsets;
+  const uint8_t* scales;
+  const uint8_t* offsets;
 };
+
+/// The fields of each lane are converted to floats, one at a time.
+template <int Bits>
+struct ByFields : Chunk<Bits> {
+  using C = Chunk<Bits>;
+
+  /// Writes the activations of one lane, and returns their sum.
+  static float arrange(const float* x, float* lane) {
+    float sum = 0;
+    ANEROID_UNROLL for (int field = 0; field < C::kFields; ++field) {
+      lane[field * kLanes] = x[field] / static_cast<float>(1 << shift_of(field));
+      sum += x[field];
+    }
+    return sum;
+  }
+
+  /// Adds to each of `sums` the products of its unsigned `words`.
+  HWY_INLINE static void multiply(IntVector* words, const float* x, Vector* sums) {
+    ANEROID_UNROLL for (int field = 0; field < C::kFields; ++field) {
+      const IntVector mask = hn::Set(Ints(), ((1 << Bits) - 1) << shift_of(field));
+      ANEROID_UNROLL for (int s = 0; s < kStreams; ++s) {
+        if (field == C::kFields / 2) {
+          words[s] = hn::ShiftRight<16>(words[s]);
+        }
+        const Vector q = hn::ConvertTo(Floats(), hn::And(words[s], mask));
+        sums[s] = hn::MulAdd(q, load(x + field * kLanes), sums[s]);
+      }
+    }
+  }
+
+  /// Fields in the upper half of a lane are first moved down, which keeps clear of the sign bit.
+  static constexpr int shift_of(int field) { return field * Bits % 16; }
+};
+
+#if HWY_ARCH_X86 && (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3)
+/// The same in integers. A lane's activations are a byte for each digit and field, then their
+/// scale.
+struct ByDigits : Chunk<4> {
+  static constexpr int kDigits = 3;
+  static constexpr int kDigitBits = 7;
+  /// Beside the sign, which the top digit has too.
+  static constexpr int kBits = kDigits * kDigitBits;
+
+  static float arrange(const float* x, float* lane) {
+    constexpr uint32_t kExponent = 0x7F800000;
+    constexpr uint32_t kLeast = std::bit_cast<uint32_t>(0x1p-100F);
+    uint32_t largest = kLeast;
+    ANEROID_UNROLL for (int field = 0; field < kFields; ++field) {
+      largest = std::max(largest, std::bit_cast<uint32_t>(x[field]) & kExponent);
+    }
+    if (largest == kExponent) {
+      return NAN;
+    }
+    const float scale = std::bit_cast<float>(largest) / (1 << (kBits - 1));
+    const float inverse = 1 / scale;
+    uint32_t digits[2 * kDigits] = {};
+    int32_t sum = 0;
+    ANEROID_UNROLL for (int field = 0; field < kFields; ++field) {
+      const float exact = x[field] * inverse;
+      const int32_t value =
+          std::min(static_cast<int32_t>(exact + std::copysign(0.5F, exact)), (1 << kBits) - 1);
+      sum += value;
+      ANEROID_UNROLL for (int digit = 0; digit < kDigits; ++digit) {
+        const uint32_t mask = digit + 1 < kDigits ? 0x7F : 0xFF;
+        digits[2 * digit + field % 2] |= (value >> digit * kDigitBits & mask) << field / 2 * 8;
+      }
+    }
+    ANEROID_UNROLL for (int i = 0; i < 2 * kDigits; ++i) {
+      std::memcpy(lane + i * kLanes, &digits[i], sizeof(float));
+    }
+    lane[2 * kDigits * kLanes] = scale;
+    return static_cast<float>(sum) * scale;
+  }
+
+  using Shorts = hn::Repartition<int16_t, Floats>;
+
+  /// Sums pairs of products of unsigned with signed bytes. Highway 1.0 has no name for it.
+  HWY_INLINE static hn::Vec<Shorts> pair_sums(IntVector codes, const float* digits) {
+    const IntVector other = hn::BitCast(Ints(), load(digits));
+#if HWY_TARGET == HWY_AVX2
+    return {_mm256_maddubs_epi16(codes.raw, other.raw)};
+#else
+    return {_mm512_maddubs_epi16(codes.raw, other.raw)};
+#endif
+  }
+
+  HWY_INLINE static void multiply(IntVector* words, const float* x, Vector* sums) {
+    const IntVector nibbles = hn::Set(Ints(), 0x0F0F0F0F);
+    ANEROID_UNROLL for (int s = 0; s < kStreams; ++s) {
+      const IntVector even = hn::And(words[s], nibbles);
+      const IntVector odd = hn::And(hn::ShiftRight<4>(words[s]), nibbles);
+      IntVector total = hn::Zero(Ints());
+      IntVector unused = total;
+      ANEROID_UNROLL for (int digit = 0; digit < kDigits; ++digit) {
+        const float* digits = x + 2 * digit * kLanes;
+        total = hn::ReorderWidenMulAccumulate(
+            Ints(), hn::Add(pair_sums(even, digits), pair_sums(odd, digits + kLanes)),
+            hn::Set(Shorts(), 1 << digit * kDigitBits), total, unused);
+      }
+      sums[s] = hn::MulAdd(hn::ConvertTo(Floats(), total), load(x + 2 * kDigits * kLanes), sums[s]);
+    }
+  }
+};
+
+template <int Bits>
+using Method = std::conditional_t<Bits == 4, ByDigits, ByFields<Bits>>;
+#else
+template <int Bits>
+using Method = ByFields<Bits>;
+#endif
 
 /// Returns false if an activation is not finite, as taking the offsets out would make it a NaN.
 template <int Bits>
@@ -55,13 +167,13 @@ bool arrange_row(const float* x, int64_t k, float* out) {
   bool finite = true;
   for (int64_t word = 0; word * C::kFields < k; ++word) {
     float* lane = out + word / kLanes * C::kActivations + word % kLanes;
-    float sum = 0;
-    ANEROID_UNROLL for (int field = 0; field < C::kFields; ++field) {
-      const int64_t i = word * C::kFields + field;
-      const float value = i < k ? x[i] : 0.0F;
-      lane[field * kLanes] = value / static_cast<float>(1 << C::shift_of(field));
-      sum += value;
+    const float* values = x + word * C::kFields;
+    float last[C::kFields] = {};
+    if (const int64_t count = k - word * C::kFields; count < C::kFields) {
+      std::copy_n(values, count, last);
+      values = last;
     }
+    const float sum = Method<Bits>::arrange(values, lane);
     lane[C::kFields * kLanes] = sum;
     finite = finite && std::isfinite(sum * (1 << Bits));
   }
@@ -98,7 +210,7 @@ std::shared_ptr<uint8_t> arrange_for(const Product& product, std::vector<int32_t
   return memory;
 }
 
-template <int Bits, bool HasOffsets>
+template <int Bits, Storage Scales, bool HasOffsets>
 HWY_NOINLINE void dot_with_rows(const float* x, const int32_t* groups, int64_t chunks,
                                 int32_t sign_bit, const Row* rows, float* dots) {
   using C = Chunk<Bits>;
@@ -114,27 +226,20 @@ HWY_NOINLINE void dot_with_rows(const float* x, const int32_t* groups, int64_t c
     IntVector words[kStreams];
     Vector sums[kStreams];
     ANEROID_UNROLL for (int s = 0; s < kStreams; ++s) {
-      __builtin_prefetch(rows[s].data + chunk * C::kBytes + kAhead, 0, 2);
+      __builtin_prefetch(rows[s].data + chunk * C::kBytes + kAhead);
       words[s] = hn::Xor(hn::BitCast(Ints(), load_floats(rows[s].data + chunk * C::kBytes)), signs);
       sums[s] = hn::Mul(excess, x_sum);
     }
-    ANEROID_UNROLL for (int field = 0; field < C::kFields; ++field) {
-      const IntVector mask = hn::Set(Ints(), static_cast<int32_t>(kField << C::shift_of(field)));
-      ANEROID_UNROLL for (int s = 0; s < kStreams; ++s) {
-        if (field == C::kFields / 2) {
-          words[s] = hn::ShiftRight<16>(words[s]);
-        }
-        const Vector q = hn::ConvertTo(Floats(), hn::And(words[s], mask));
-        sums[s] = hn::MulAdd(q, load(x + field * kLanes), sums[s]);
-      }
-    }
+    Method<Bits>::multiply(words, x, sums);
     const auto lane_groups = hn::SetTableIndices(Floats(), groups + 1);
     ANEROID_UNROLL for (int s = 0; s < kStreams; ++s) {
       if constexpr (HasOffsets) {
-        const Vector offsets = hn::TableLookupLanes(load(rows[s].offsets + groups[0]), lane_groups);
+        const Vector offsets =
+            hn::TableLookupLanes(load_stored<Scales>(rows[s].offsets, groups[0]), lane_groups);
         sums[s] = hn::NegMulAdd(offsets, x_sum, sums[s]);
       }
-      const Vector scales = hn::TableLookupLanes(load(rows[s].scales + groups[0]), lane_groups);
+      const Vector scales =
+          hn::TableLookupLanes(load_stored<Scales>(rows[s].scales, groups[0]), lane_groups);
       totals[s] = hn::MulAdd(sums[s], scales, totals[s]);
     }
   }
@@ -143,40 +248,21 @@ HWY_NOINLINE void dot_with_rows(const float* x, const int32_t* groups, int64_t c
   }
 }
 
-/// Rows that may be read a vector's length past their end: in place, or the last from a copy.
-class Overreadable {
- public:
-  Overreadable(const uint8_t* data, int64_t rows, int64_t row_size)
-      : data_(data),
-        row_size_(row_size),
-        first_copied_(std::max<int64_t>(rows - divide_up(sizeof(Vector), row_size), 0)),
-        copy_(data + first_copied_ * row_size, data + rows * row_size) {
-    copy_.resize(copy_.size() + sizeof(Vector));
-  }
-
-  const uint8_t* row(int64_t index) const {
-    return index < first_copied_ ? data_ + index * row_size_
-                                 : copy_.data() + (index - first_copied_) * row_size_;
-  }
-
- private:
-  const uint8_t* data_;
-  int64_t row_size_;
-  int64_t first_copied_;
-  std::vector<uint8_t> copy_;
-};
-
-template <int Bits>
+template <int Bits, Storage Scales>
 void multiply_for(const Product& product, const Block& block, const float* activations,
                   const int32_t* groups) {
   const Weights& weights = *product.quantized;
-  const int64_t row_groups = weights.k / weights.block_k;
-  const int64_t scale_size = bits_of(weights.scale_storage) / 8;
-  const int64_t pitch = (divide_up(row_groups, kLanes) + 1) * kLanes;
-  std::vector<float> widened(2 * kStreams * pitch);
-  const Overreadable data(product.b_at(0, 0), weights.n, weights.k * Bits / 8);
   const bool has_offsets = weights.offsets != nullptr;
-  const auto dot = has_offsets ? dot_with_rows<Bits, true> : dot_with_rows<Bits, false>;
+  const int64_t scales_size = weights.k / weights.block_k * bits_of(Scales) / 8;
+  const auto rows_of = [&](const void* values) {
+    return Overreadable(static_cast<const uint8_t*>(values), weights.n / weights.block_n,
+                        scales_size);
+  };
+  const Overreadable data(product.b_at(0, 0), weights.n, weights.k * Bits / 8);
+  const Overreadable scales = rows_of(weights.scales);
+  const Overreadable offsets = rows_of(has_offsets ? weights.offsets : weights.scales);
+  const auto dot =
+      has_offsets ? dot_with_rows<Bits, Scales, true> : dot_with_rows<Bits, Scales, false>;
   const int64_t chunks = divide_up(weights.k, Chunk<Bits>::kWeights);
   // Each stream walks its own part of the block, as prefetchers favour long runs.
   const int64_t run = divide_up(block.column_end - block.column_begin, kStreams);
@@ -185,15 +271,8 @@ void multiply_for(const Product& product, const Block& block, const float* activ
     Row rows[kStreams];
     for (int s = 0; s < kStreams; ++s) {
       columns[s] = std::min(first + s * run, block.column_end - 1);
-      const int64_t group = columns[s] / weights.block_n * row_groups;
-      float* scales = &widened[2 * s * pitch];
-      prefetch(static_cast<const uint8_t*>(weights.scales) + group * scale_size + kAhead / 2,
-               row_groups * scale_size);
-      widen_from(weights.scales, weights.scale_storage, group, row_groups, scales);
-      if (has_offsets) {
-        widen_from(weights.offsets, weights.scale_storage, group, row_groups, scales + pitch);
-      }
-      rows[s] = {data.row(columns[s]), scales, scales + pitch};
+      const int64_t shared = columns[s] / weights.block_n;
+      rows[s] = {data.row(columns[s]), scales.row(shared), offsets.row(shared)};
     }
     for (int64_t row = block.row_begin; row < block.row_end; ++row) {
       float dots[kStreams];
@@ -219,8 +298,12 @@ std::shared_ptr<uint8_t> arrange(const Product& product, std::vector<int32_t>* g
 
 void multiply_arranged(const Product& product, const Block& block, const float* activations,
                        const int32_t* groups) {
+  using enum Storage;
   const bool is_narrow = bits_of(product.shape.b_storage) == 4;
-  (is_narrow ? multiply_for<4> : multiply_for<8>)(product, block, activations, groups);
+  const auto multiply = product.quantized->scale_storage == kFloat16
+                            ? (is_narrow ? multiply_for<4, kFloat16> : multiply_for<8, kFloat16>)
+                            : (is_narrow ? multiply_for<4, kFloat32> : multiply_for<8, kFloat32>);
+  multiply(product, block, activations, groups);
 }
 
 }  // namespace aneroid::kernels::HWY_NAMESPACE

@@ -37,7 +37,7 @@ struct Weights {
   Storage scale_storage = Storage::kFloat32;  ///< kFloat32 or kFloat16; also of the offsets.
   const float* palettes = nullptr;            ///< [n / palette_n, 2^bits]
   int64_t palette_n = 1;                      ///< Rows that share a palette. Divides n.
-  const uint8_t* half_palettes = nullptr;     ///< The same palettes in fp16, if that holds them.
+  const uint8_t* half_palettes = nullptr;     ///< The same in fp16, if all are finite in that.
 };
 
 /// Writes `count` values of a row as floats, from column `start`.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "ops/checks.h"
 #include "ops/traits.h"
@@ -104,8 +105,11 @@ std::optional<HeldWeights> palettized(const OpCall& call) {
     return std::nullopt;
   }
   HeldWeights held = matrix_of(indices);
-  held.weights.palettes = reinterpret_cast<const float*>(hold(held, lut.as(DType::F32)));
-  held.weights.half_palettes = lut.dtype() == DType::F16 ? hold(held, lut) : nullptr;
+  const auto* values = reinterpret_cast<const float*>(hold(held, lut.as(DType::F32)));
+  const bool is_finite =
+      std::all_of(values, values + lut.count(), [](float value) { return std::isfinite(value); });
+  held.weights.palettes = values;
+  held.weights.half_palettes = lut.dtype() == DType::F16 && is_finite ? hold(held, lut) : nullptr;
   held.weights.palette_n = held.weights.n / palettes;
   return held;
 }

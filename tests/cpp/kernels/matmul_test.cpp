@@ -184,12 +184,33 @@ TEST(Linear, MatchesItsTwinPerChannelAndPerTensor) {
   }
 }
 
+TEST(Linear, MatchesItsTwinWhereRowsAreSpacedOut) {
+  check_matmul({7, 512, 1024, true}, 1, 0);
+  check_quantized({7, 512, 1024}, Storage::kInt4, 1, 32, false);
+}
+
+TEST(Linear, LosesLittleOfAnActivationBesideALargeOne) {
+  // Only the second activation has a weight.
+  const uint8_t nibbles[] = {0x10, 0, 0, 0};
+  const float scale = 1;
+  ThreadPool pool(1);
+  on_every_target([&] {
+    for (const float size : {0x1p-80F, 1.0F, 0x1p80F}) {
+      const float x[8] = {-2047 * size, 0x1.ffcp0F * size};
+      float y = 0;
+      linear(pool, 1, {nibbles, Storage::kUint4, 1, 8, &scale, nullptr, 1, 8}, {.a = x, .c = &y});
+      EXPECT_EQ(y, x[1]);
+    }
+  });
+}
+
 TEST(Linear, MatchesItsTwinInGroups) {
   for (const int64_t block_k : {1, 3, 4, 8, 12, 16, 24, 32, 64, 128, 200}) {
     for (const Storage storage : kIntegers) {
       for (const int64_t m : {1, 3, 7}) {
         check_quantized({m, 9, block_k * 5}, storage, 1, block_k, false);
         check_quantized({m, 6, block_k * 11}, storage, 2, block_k, true);
+        check_quantized({m, 66, block_k * 9}, storage, 2, block_k, block_k % 16 == 0);
       }
     }
   }
@@ -232,7 +253,8 @@ void check_palettes(Size size, Storage storage, bool is_scaled) {
 TEST(Linear, MatchesItsTwinWithPalettes) {
   using enum Storage;
   for (const Storage storage : {kUint1, kUint2, kUint3, kUint4, kUint6, kUint8}) {
-    for (const int64_t k : {15, 16, 17, 200, 1025}) {
+    for (const int64_t k : {15, 16, 17, 200, 1025, 1280}) {
+      check_palettes({3, 132, k}, storage, true);
       check_palettes({1, 9, k}, storage, k % 2 == 0);
       check_palettes({7, 6, k}, storage, k % 2 == 1);
     }
