@@ -180,6 +180,9 @@ namespace aneroid::kernels {
 HWY_EXPORT(slide_over);
 
 void slide(ThreadPool& pool, const Window& window, const float* x, Stages stages, float* y) {
+  if (slide_3x3(pool, window, x, stages, y)) {
+    return;
+  }
   for_each_range(pool, window.batch * volume(window.axes, &Axis::output), window.channels,
                  [&](int64_t begin, int64_t end) {
                    HWY_DYNAMIC_DISPATCH(slide_over)(window, x, stages, y, begin, end);

@@ -55,4 +55,8 @@ struct Window {
 /// The stages see `y` as a matrix [positions, channels].
 void slide(ThreadPool& pool, const Window& window, const float* x, Stages stages, float* y);
 
+/// What `slide` tries first. Returns false, and does nothing, unless it is a plain 3 x 3
+/// convolution.
+bool slide_3x3(ThreadPool& pool, const Window& window, const float* x, Stages stages, float* y);
+
 }  // namespace aneroid::kernels

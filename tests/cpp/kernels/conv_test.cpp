@@ -92,6 +92,16 @@ TEST(Conv, MatchesItsTwinOnCommonLayers) {
   }
 }
 
+TEST(Conv, MatchesItsTwinDepthwiseAtEveryBorder) {
+  for (const int64_t stride : {1, 2}) {
+    for (int64_t size = 3; size < 14; ++size) {
+      const Axis height{5, 3, 3 - stride, 1 + size % 2, 2, 1};
+      const Axis width{size, 3, stride, 1, size % 4, size % 3};
+      check_conv({2, 32, 32, 32, {{{}, height, width}}}, size % 2 == 0);
+    }
+  }
+}
+
 TEST(Conv, MatchesItsTwinByWinogradsMethod) {
   check_conv({1, 32, 48, 1, {{{}, {9, 3, 1, 1, 1, 1}, {10, 3, 1, 1, 1, 1}}}}, true);
   check_conv({2, 32, 32, 1, {{{}, {19, 3}, {18, 3, 1, 1, 3, 0}}}}, false);
