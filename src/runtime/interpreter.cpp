@@ -5,6 +5,7 @@
 #include "ops/slicing.h"
 #include "runtime/engine/engine.h"
 #include "runtime/storage.h"
+#include "runtime/twins/attention.h"
 
 namespace aneroid {
 namespace {
@@ -190,7 +191,9 @@ size_t Interpreter::run_twin(std::span<Step> steps) {
          extend(steps[count], step.call.results[0].shape, chain)) {
     ++count;
   }
-  Strided result = step.twin.compute(inputs_of(step), chain);
+  std::optional<Strided> attended = run_attention(step, chain, steps.subspan(count));
+  count += attended ? 2 : 0;
+  Strided result = attended ? std::move(*attended) : step.twin.compute(inputs_of(step), chain);
   Slot& output = slot(steps[count - 1].call.op.outputs[0]);
   if (shows_results_) {
     finish(step, {dense(*options_.pool, result)});
@@ -202,8 +205,30 @@ size_t Interpreter::run_twin(std::span<Step> steps) {
   return count;
 }
 
-/// Appends `step` to a chain that works on a value of `shape`, if it can be.
-bool Interpreter::extend(Step& step, const Shape& shape, twins::Chain& chain) {
+/// Runs `scoring` and its chain as one with the first two of `rest`, if all of that is attention.
+std::optional<Strided> Interpreter::run_attention(Step& scoring, const twins::Chain& chain,
+                                                  std::span<Step> rest) {
+  const Type& scores = scoring.call.results[0];
+  if (shows_results_ || scoring.call.op.type != "matmul" || rest.size() < 2 ||
+      rest[0].call.op.type != "softmax" || rest[1].call.op.type != "matmul" ||
+      (scores.dtype == DType::F16 && rounds_at_once(scoring)) ||
+      !bind_carried(rest[0], scores.shape) || !bind_carried(rest[1], scores.shape)) {
+    return std::nullopt;
+  }
+  // A constant matrix is better read in its stored width.
+  const auto has_two_variables = [](const Step& step) {
+    return step.twin.compute && step.variables->size() == 2;
+  };
+  const int64_t axis = rest[0].call.integer("axis", -1);
+  if (!has_two_variables(scoring) || !has_two_variables(rest[1]) ||
+      rest[1].call.results[0].dtype != scores.dtype || (axis != -1 && axis != scores.rank() - 1)) {
+    return std::nullopt;
+  }
+  return twins::attend_as_spelt(inputs_of(scoring), chain, inputs_of(rest[1]));
+}
+
+/// Makes `step` ready to go on from a value of `shape` that is not made, if it can.
+bool Interpreter::bind_carried(Step& step, const Shape& shape) {
   if (!step.carried) {
     return false;
   }
@@ -215,7 +240,12 @@ bool Interpreter::extend(Step& step, const Shape& shape, twins::Chain& chain) {
   } catch (const Error&) {
     return false;  // Run alone, the step fails again, under its own name.
   }
-  if (!step.twin.extend || step.call.results[0].shape != shape) {
+  return true;
+}
+
+/// Appends `step` to a chain that works on a value of `shape`, if it can be.
+bool Interpreter::extend(Step& step, const Shape& shape, twins::Chain& chain) {
+  if (!bind_carried(step, shape) || !step.twin.extend || step.call.results[0].shape != shape) {
     return false;
   }
   step.twin.extend(inputs_of(step), step.call.operands[*step.carried].parameter, chain);

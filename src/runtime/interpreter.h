@@ -30,6 +30,9 @@ class Interpreter {
   void write_state(Step& step);
   bool update_in_place(Step& step);
   size_t run_twin(std::span<Step> steps);
+  std::optional<Strided> run_attention(Step& scoring, const twins::Chain& chain,
+                                       std::span<Step> rest);
+  bool bind_carried(Step& step, const Shape& shape);
   bool extend(Step& step, const Shape& shape, twins::Chain& chain);
   void run_reference(Step& step);
   void finish(Step& step, Results results);

@@ -66,7 +66,10 @@ void mark_chains(Plan& plan) {
       continue;
     }
     const int index = std::ranges::find(step.sources, made[0]) - step.sources.begin();
-    if (twins::can_extend(step.call.op, step.call.operands[index].parameter)) {
+    const std::string_view parameter = step.call.operands[index].parameter;
+    const bool mixes = step.call.op.type == "matmul" && parameter == "x" &&
+                       plan.steps[i - 1].call.op.type == "softmax";
+    if (twins::can_extend(step.call.op, parameter) || step.call.op.type == "softmax" || mixes) {
       step.carried = index;
     }
   }

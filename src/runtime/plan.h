@@ -23,8 +23,8 @@ struct Step {
   std::vector<ValueId> dying;
   /// The state that the next step overwrites with this step's result, if it does.
   std::optional<ValueId> replaced_state;
-  /// The operand that is the previous step's result, if this elementwise step alone reads it. The
-  /// two may then run as one.
+  /// The operand that is the previous step's result, if this step alone reads it, and is
+  /// elementwise or a part of attention. The two may then run as one.
   std::optional<int> carried;
 
   /// Which operands are not constants; set on the first run.

@@ -33,7 +33,7 @@ class Distribution {
       std::ranges::for_each(logits_, [&](double logit) { total += std::exp(logit - shift_); });
       shift_ += std::log(total);
     } else {
-      kernels::softmax_row(logits_.data(), size, 1, nullptr, shares_.data());
+      kernels::softmax_row(logits_.data(), size, shares_.data());
       shift_ -= std::log(double{shares_[top_]});
     }
   }

@@ -1,7 +1,6 @@
 #include "runtime/kernels/attention.h"
 
 #include <algorithm>
-#include <cmath>
 #include <optional>
 #include <vector>
 
@@ -14,7 +13,7 @@ namespace aneroid::kernels {
 namespace {
 
 /// The targets that are attended from at a time.
-constexpr int64_t kTargets = 24;
+constexpr int64_t kTargets = 48;
 
 /// One thread's work on a series of blocks of targets.
 class Attender {
@@ -44,18 +43,21 @@ class Attender {
             .b = head.key,
             .c = scores,
             .packed = packed(keys_, scoring, head.key)});
-    const auto scale = static_cast<float>(1 / std::sqrt(static_cast<double>(shape_.key_size)));
+    float shares[kTargets];
     for (int64_t row = 0; row < rows; ++row) {
       const float* mask = head.mask.data != nullptr ? head.mask.at(first + row, 0) : nullptr;
-      softmax_row(scores + row * stride_, shape_.sources, scale,
-                  head.mask.repeats_in_row ? spread(*mask) : mask, scores + row * stride_);
+      shares[row] = static_cast<float>(
+          1 / exponentiate_row(scores + row * stride_, shape_.sources, shape_.scale,
+                               head.mask.repeats_in_row ? spread(*mask) : mask));
     }
-    const Stage rounding{.rounds = true};
+    // A row of the result is shorter than one of the scores, so that is what is normalised.
+    const Stage normalising{
+        .operation = Operation::kMultiply, .rounds = shape_.rounds, .operand = {shares, 1, true}};
     matmul(alone_, mixing,
            {.a = scores,
             .b = head.value,
             .c = head.out + first * shape_.out_stride,
-            .epilogue = {{&rounding, shape_.rounds ? 1U : 0U}},
+            .epilogue = {{&normalising, 1}},
             .packed = packed(values_, mixing, head.value)});
   }
 

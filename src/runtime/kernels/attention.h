@@ -20,6 +20,7 @@ struct AttentionShape {
   int64_t out_stride;
   /// Whether the result is rounded to fp16.
   bool rounds = false;
+  float scale = 1;
 };
 
 struct Head {
@@ -30,7 +31,7 @@ struct Head {
   float* out;          ///< [targets, value_size]
 };
 
-/// softmax(query * transpose(key) / sqrt(key_size) + mask) * value, a few targets at a time, so
+/// softmax(query * transpose(key) * scale + mask) * value, a few targets at a time, so
 /// that the scores never leave the cache.
 void attention(ThreadPool& pool, const AttentionShape& shape, std::span<const Head> heads);
 

@@ -29,15 +29,13 @@ HWY_INLINE Vector power_of_two(IntVector n) {
   return hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::Add(n, hn::Set(Ints(), 127))));
 }
 
-/// Splits exp(x), for x within 200 of zero, into the result times 2^n.
-HWY_INLINE Vector reduced_exp(Vector x, IntVector& n) {
-  // Floats near this are whole numbers, so adding it rounds, and leaves n in the low bits.
-  const Vector rounder = splat(0x1.8p23F);
-  const Vector shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), rounder);
-  const Vector whole = hn::Sub(shifted, rounder);
-  // Masked, so that the bits of a NaN cannot overflow the arithmetic on n.
-  n = hn::Sub(hn::And(hn::BitCast(Ints(), shifted), hn::Set(Ints(), 0x7FFFFF)),
-              hn::Set(Ints(), 0x400000));
+/// Floats near this are whole numbers, so adding it rounds, and leaves n + 127 in the low bits.
+constexpr float kRounder = 0x1.8p23F + 127;
+
+/// Splits exp(x), for x within 200 of zero, into the result times 2^n. `shifted` is n + kRounder.
+HWY_INLINE Vector reduced_exp(Vector x, Vector& shifted) {
+  shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), splat(kRounder));
+  const Vector whole = hn::Sub(shifted, splat(kRounder));
   // ln 2 in two parts, of which the first multiplies exactly.
   const Vector r =
       hn::NegMulAdd(whole, splat(0x1.7f7d1cp-20F), hn::NegMulAdd(whole, splat(0x1.62e4p-1F), x));
@@ -47,8 +45,11 @@ HWY_INLINE Vector reduced_exp(Vector x, IntVector& n) {
 }
 
 HWY_INLINE Vector exp_of(Vector x) {
-  IntVector n;
-  const Vector fraction = reduced_exp(at_most(at_least(x, splat(-105)), splat(89)), n);
+  Vector shifted;
+  const Vector fraction = reduced_exp(at_most(at_least(x, splat(-105)), splat(89)), shifted);
+  // Masked, so that the bits of a NaN cannot overflow the arithmetic on n.
+  const IntVector n = hn::Sub(hn::And(hn::BitCast(Ints(), shifted), hn::Set(Ints(), 0x7FFFFF)),
+                              hn::Set(Ints(), 0x400000 + 127));
   // In two steps, to reach both the subnormals and infinity.
   const IntVector half = hn::ShiftRight<1>(n);
   return hn::Mul(hn::Mul(fraction, power_of_two(half)), power_of_two(hn::Sub(n, half)));
@@ -56,9 +57,10 @@ HWY_INLINE Vector exp_of(Vector x) {
 
 /// exp(x) for x <= 0. Gives zero in place of subnormals, which slow some processors a hundredfold.
 HWY_INLINE Vector decay(Vector x) {
-  IntVector n;
-  const Vector fraction = reduced_exp(x, n);
-  return hn::IfThenZeroElse(hn::Lt(x, splat(-87)), hn::Mul(fraction, power_of_two(n)));
+  Vector shifted;
+  const Vector fraction = reduced_exp(x, shifted);
+  const auto power = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), shifted));
+  return hn::IfThenZeroElse(hn::Lt(x, splat(-87)), hn::Mul(fraction, hn::BitCast(Floats(), power)));
 }
 
 HWY_INLINE Vector sigmoid_of(Vector x) {

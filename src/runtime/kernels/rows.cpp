@@ -30,6 +30,7 @@ HWY_INLINE double sum_terms(const float* row, int64_t count, float center, float
   for (int64_t i = 0; i < count;) {
     const int64_t end = std::min(i + kRun, count);
     Vector sum = splat(0);
+#pragma GCC unroll 2
     for (; i + kLanes <= end; i += kLanes) {
       const Vector terms = term_of<Which>(hn::Sub(load(row + i), splat(center)));
       if constexpr (Which == Term::kExponential) {
@@ -71,6 +72,7 @@ HWY_INLINE float write_logits(const float* row, int64_t count, float scale, cons
   const Vector lowest = splat(-std::numeric_limits<float>::infinity());
   Vector top = lowest;
   int64_t i = 0;
+#pragma GCC unroll 4
   for (; i + kLanes <= count; i += kLanes) {
     const Vector logits =
         hn::MulAdd(load(row + i), splat(scale), mask != nullptr ? load(mask + i) : splat(0));
@@ -105,11 +107,15 @@ float row_largest(const float* row, int64_t count) {
                                                  : std::numeric_limits<float>::quiet_NaN();
 }
 
-void row_softmax(const float* row, int64_t count, float scale, const float* mask, float* out) {
+double row_exponentials(const float* row, int64_t count, float scale, const float* mask,
+                        float* out) {
   const float top = write_logits(row, count, scale, mask, out);
-  // Any NaN reaches every result through the sum.
-  const double total = sum_terms<Term::kExponential>(out, count, top, out);
-  rescale(out, count, 0, 1 / total, out);
+  // Any NaN reaches the sum, and through that every share.
+  return sum_terms<Term::kExponential>(out, count, top, out);
+}
+
+void row_softmax(const float* row, int64_t count, float* out) {
+  rescale(out, count, 0, 1 / row_exponentials(row, count, 1, nullptr, out), out);
 }
 
 void row_standardize(const float* row, int64_t count, double epsilon, float* out) {
@@ -128,6 +134,7 @@ namespace aneroid::kernels {
 
 HWY_EXPORT(row_sum);
 HWY_EXPORT(row_largest);
+HWY_EXPORT(row_exponentials);
 HWY_EXPORT(row_softmax);
 HWY_EXPORT(row_standardize);
 
@@ -139,8 +146,12 @@ float largest_of_row(const float* row, int64_t count) {
   return HWY_DYNAMIC_DISPATCH(row_largest)(row, count);
 }
 
-void softmax_row(const float* row, int64_t count, float scale, const float* mask, float* out) {
-  HWY_DYNAMIC_DISPATCH(row_softmax)(row, count, scale, mask, out);
+double exponentiate_row(float* row, int64_t count, float scale, const float* mask) {
+  return HWY_DYNAMIC_DISPATCH(row_exponentials)(row, count, scale, mask, row);
+}
+
+void softmax_row(const float* row, int64_t count, float* out) {
+  HWY_DYNAMIC_DISPATCH(row_softmax)(row, count, out);
 }
 
 void standardize_row(const float* row, int64_t count, double epsilon, float* out) {

@@ -11,10 +11,13 @@ double sum_of_row(const float* row, int64_t count);
 /// The largest value, or NaN if there is one.
 float largest_of_row(const float* row, int64_t count);
 
-/// The softmax of scale * row + mask. `mask` may be null.
-void softmax_row(const float* row, int64_t count, float scale, const float* mask, float* out);
-
 /// Brings the row to mean 0 and variance 1, with `epsilon` added to its variance.
 void standardize_row(const float* row, int64_t count, double epsilon, float* out);
+
+void softmax_row(const float* row, int64_t count, float* out);
+
+/// Makes a row the softmax of `scale * row + mask` but for a divisor, which it returns. `mask` may
+/// be null.
+double exponentiate_row(float* row, int64_t count, float scale, const float* mask);
 
 }  // namespace aneroid::kernels

@@ -73,10 +73,9 @@ Twin mapping(const Site& site, const std::vector<bool>& marked, const Shape& spr
 }
 
 Twin softmax(const Site& site) {
-  return mapping(site, ops::axis_mask({site.call.integer("axis", -1)}, site.call.type("x").rank()),
-                 {}, [](const float* row, int64_t count, float* out) {
-                   kernels::softmax_row(row, count, 1, nullptr, out);
-                 });
+  return mapping(
+      site, ops::axis_mask({site.call.integer("axis", -1)}, site.call.type("x").rank()), {},
+      [](const float* row, int64_t count, float* out) { kernels::softmax_row(row, count, out); });
 }
 
 /// Serves `layer_norm`, whose scales run along the rows, and `instance_norm`, with one per channel.

@@ -12,8 +12,8 @@ using Makers = std::map<std::string_view, Maker>;
 
 Makers collect_makers() {
   Makers makers;
-  for (const auto family : {elementwise_twins, layout_twins, product_twins, recurrent_twins,
-                            row_twins, sampling_twins, window_twins}) {
+  for (const auto family : {attention_twins, elementwise_twins, layout_twins, product_twins,
+                            recurrent_twins, row_twins, sampling_twins, window_twins}) {
     for (const Maker& maker : family()) {
       makers[maker.op] = maker;
     }

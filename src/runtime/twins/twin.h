@@ -76,6 +76,7 @@ struct Maker {
   bool has_several_results = false;
 };
 
+std::vector<Maker> attention_twins();
 std::vector<Maker> elementwise_twins();
 std::vector<Maker> layout_twins();
 std::vector<Maker> product_twins();

@@ -95,7 +95,7 @@ void check_row(const std::vector<float>& x) {
   EXPECT_EQ(largest_of_row(x.data(), count), std::ranges::max(x));
   std::vector<float> shares(count);
   std::vector<float> scores(count);
-  softmax_row(x.data(), count, 1, nullptr, shares.data());
+  softmax_row(x.data(), count, shares.data());
   standardize_row(x.data(), count, 0.5, scores.data());
   for (int64_t i = 0; i < count; ++i) {
     ASSERT_NEAR(shares[i] * exponentials / std::exp(double{x[i]}), 1, 1e-6);
@@ -117,7 +117,7 @@ TEST(Rows, KeepANaN) {
     x[place] = NAN;
     on_every_target([&] {
       std::vector<float> y(21);
-      softmax_row(x.data(), 21, 1, nullptr, y.data());
+      softmax_row(x.data(), 21, y.data());
       EXPECT_TRUE(std::isnan(y[10]));
       EXPECT_TRUE(std::isnan(largest_of_row(x.data(), 21)));
     });
@@ -145,12 +145,15 @@ void check_attention(int64_t targets, int64_t sources, int64_t size) {
   }
   expect_sums(expected, [&](ThreadPool& pool, float* y) {
     const Head head{query.data(), key.data(), value.data(), {mask.data(), sources}, y};
-    attention(pool, {targets, sources, size, size, size, size, size, size}, {&head, 1});
+    attention(pool,
+              {targets, sources, size, size, size, size, size, size, false,
+               static_cast<float>(1 / std::sqrt(size))},
+              {&head, 1});
   });
 }
 
 TEST(Attention, MatchesItsTwin) {
-  for (const int64_t targets : {1, 6, 7, 23, 24, 25, 49}) {
+  for (const int64_t targets : {1, 6, 7, 47, 48, 49, 97}) {
     check_attention(targets, 17, 8);
   }
   check_attention(50, 130, 65);
