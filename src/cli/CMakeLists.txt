@@ -2,5 +2,5 @@ add_executable(aneroid arguments.cpp commands.cpp interface_arguments.cpp main.c
 set_target_properties(aneroid PROPERTIES UNITY_BUILD ON)
 target_compile_definitions(aneroid PRIVATE ANEROID_VERSION="${PROJECT_VERSION}")
 target_link_libraries(aneroid PRIVATE aneroid_report CLI11::CLI11)
-# Parsing arguments takes no time, and optimising CLI11 takes a lot.
-target_compile_options(aneroid PRIVATE -O0)
+# Not -O0: the linker takes this object's copy of each template for the whole program.
+target_compile_options(aneroid PRIVATE ${cold_options})
