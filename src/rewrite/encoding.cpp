@@ -1,6 +1,7 @@
 #include "rewrite/encoding.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "support/small_floats.h"
 
@@ -51,7 +52,9 @@ void codes_of(const Run& run, const uint16_t* scales, int8_t* codes) {
 
 void pairs_of(const uint8_t* HWY_RESTRICT codes, int64_t count, uint8_t* HWY_RESTRICT pairs) {
   for (int64_t i = 0; i < count; ++i) {
-    pairs[i] = (codes[2 * i] & 0xFU) | (codes[2 * i + 1] << 4U);
+    uint16_t both = 0;
+    std::memcpy(&both, codes + 2 * i, sizeof(both));
+    pairs[i] = (both & 0xFU) | (both >> 4U & 0xF0U);
   }
 }
 

@@ -1,10 +1,12 @@
 #include "rewrite/quantization.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "rewrite/encoding.h"
 #include "support/error.h"
+#include "support/half_arrays.h"
 #include "support/small_floats.h"
 #include "support/thread_pool.h"
 
@@ -13,6 +15,8 @@ namespace {
 
 /// Small enough to stay in a core's cache between conversion and use.
 constexpr int64_t kRun = 1 << 13;
+/// For fp16, so short that the next runs arrive from memory while one is being worked on.
+constexpr int64_t kHalfRun = 1 << 9;
 /// How much of a weight that is computed as it is read is in memory at once.
 constexpr int64_t kPart = 1 << 19;
 
@@ -20,6 +24,16 @@ constexpr int64_t kPart = 1 << 19;
 template <typename Visit>
 void for_each_run(const Tensor& weight, int64_t first, int64_t count, Visit visit) {
   const Tensor range = weight.narrowest().elements(first, count);
+  if (range.dtype() == DType::F16) {
+    const Bytes halves = range.bytes();
+    std::array<float, kHalfRun> run;
+    for (int64_t done = 0; done < count; done += kHalfRun) {
+      const int64_t size = std::min(kHalfRun, count - done);
+      widen_halves(halves.data() + 2 * done, run.data(), size);
+      visit(first + done, run.data(), size);
+    }
+    return;
+  }
   for (int64_t done = 0; done < count; done += kRun) {
     const Tensor run = range.elements(done, std::min(kRun, count - done)).as(DType::F32);
     visit(first + done, run.data<float>(), run.count());
@@ -41,15 +55,6 @@ std::vector<int32_t> group_peaks(const Tensor& weight, int64_t length) {
   return peaks;
 }
 
-Bytes packed(const Tensor& codes, DType dtype) {
-  if (dtype != DType::I4 || codes.count() % 2 != 0) {
-    return codes.as(dtype).bytes();
-  }
-  Tensor pairs = Tensor::allocate(DType::U8, {codes.count() / 2});
-  encoding::pack_pairs(codes.data<uint8_t>(), pairs.count(), pairs.mutable_data<uint8_t>());
-  return pairs.bytes();
-}
-
 }  // namespace
 
 QuantizedWeight quantize_evenly(const Tensor& weight, DType dtype, int64_t group) {
@@ -68,12 +73,21 @@ QuantizedWeight quantize_evenly(const Tensor& weight, DType dtype, int64_t group
     scales.mutable_data<uint16_t>()[i] = half + (half_to_float(half) < scale || half == 0 ? 1 : 0);
   }
   const auto produce = [=](int64_t first, int64_t total) {
-    Tensor codes = Tensor::allocate(DType::I8, {total});
+    Tensor packed = Tensor::allocate(DType::U8, {(total * bits_of(dtype) + 7) / 8});
+    auto* out = packed.mutable_data<uint8_t>();
+    const auto* halves = scales.data<uint16_t>();
+    std::array<int8_t, kRun + 1> codes;
     for_each_run(weight, first, total, [&](int64_t position, const float* values, int64_t count) {
-      encoding::encode({values, count, position, length}, scales.data<uint16_t>(),
-                       codes.mutable_data<int8_t>() + (position - first));
+      const encoding::Run run{values, count, position, length};
+      if (dtype != DType::I4) {
+        return encoding::encode(run, halves, reinterpret_cast<int8_t*>(out + (position - first)));
+      }
+      encoding::encode(run, halves, codes.data());
+      codes[count] = 0;  // Only the last run can be odd.
+      encoding::pack_pairs(reinterpret_cast<const uint8_t*>(codes.data()), (count + 1) / 2,
+                           out + (position - first) / 2);
     });
-    return packed(codes, dtype);
+    return packed.bytes();
   };
   return {Tensor::streamed(dtype, weight.shape(), produce), scales};
 }

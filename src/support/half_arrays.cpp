@@ -30,6 +30,7 @@ constexpr int64_t kAhead = 4096;
 void widen(const uint8_t* source, float* destination, int64_t count) {
   int64_t i = 0;
 #if ANEROID_NATIVE_HALF
+#pragma GCC unroll 4
   for (; i + kLanes <= count; i += kLanes) {
     __builtin_prefetch(source + 2 * i + kAhead, 0, 2);
     const auto halves = hn::BitCast(Halves(), hn::LoadU(HalfBytes(), source + 2 * i));
