@@ -96,6 +96,8 @@ def judge(op, sample, folder, *, decompose=False, load=False, core_ai=False):
         return "skipped", "PyTorch cannot export it"
     if has_ties(op, tensors):
         return "skipped", "it has ties"
+    if any(x.dtype == torch.int64 and not x.equal(x.int().long()) for x in tensors):
+        return "skipped", "Core ML cannot be given integers past int32"
     path = Path(folder, "model.pte")
     try:
         require_close(aneroid.run(program, tensors, threads=1), expected)

@@ -5,7 +5,7 @@ import math
 import opinfo
 import pytest
 import torch
-from exporting import exported
+from exporting import Function, exported
 from judges import load_with_coremltools, run_with_executorch
 from torch.nn import functional as F
 
@@ -57,6 +57,11 @@ def test_opinfo_samples(tmp_path):
             verdicts[opinfo.full_name(op), len(verdicts)] = opinfo.judge(op, sample, tmp_path)
     assert {key: why for key, (verdict, why) in verdicts.items() if verdict == "wrong"} == {}
     assert sum(verdict == "right" for verdict, _ in verdicts.values()) > 0.8 * len(verdicts)
+
+
+def test_an_input_past_int32_stops_the_file(tmp_path):
+    with pytest.raises(aneroid.Mismatch, match="differs in 1 of 2"):
+        aneroid.compile(Function(torch.abs), (torch.tensor([-3, -(2**40)]),), tmp_path / "m.pte")
 
 
 def test_special_values_of_one_tensor(tmp_path):
