@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import inspect
 import json
 from collections.abc import Mapping
 from os import PathLike
@@ -38,11 +39,20 @@ def exported(model: Any, steps: list[Any], dynamic_shapes: Any) -> ExportedProgr
         )
     # torch.export takes two arguments that are one tensor to be equal in every call.
     args, kwargs = pytree.tree_map_only(torch.Tensor, _own_copy, _split(steps[0]))
+    _require_call(model, args, kwargs, len(steps))
     if any(type(weight.data) is not torch.Tensor for weight in model.parameters()):
         from torchao.utils import unwrap_tensor_subclass
 
         model = unwrap_tensor_subclass(copy.deepcopy(model))
     return torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes)
+
+
+def _require_call(model: torch.nn.Module, args: Any, kwargs: Any, steps: int) -> None:
+    try:
+        inspect.signature(model.forward).bind(*args, **(kwargs or {}))
+    except TypeError as error:
+        hint = "; a list holds steps, so pass one call's arguments as a tuple" if steps > 1 else ""
+        raise _core.Error(f"the example does not suit `forward`: {error}{hint}") from error
 
 
 def _own_copy(tensor: torch.Tensor) -> torch.Tensor:

@@ -84,8 +84,27 @@ std::string_view kind_of(DType dtype) {
   return is_float(dtype) ? "floats" : "integers";
 }
 
+bool takes_bytes(const Runner::Input& input) {
+  return input.color != Feature::Color::None && input.color != Feature::Color::GrayHalf;
+}
+
+/// Whether it holds fractions that are not pixels: negative ones, or none above 1.
+bool is_scaled(const Tensor& array) {
+  if (!is_float(array.dtype()) || array.count() == 0) {
+    return false;
+  }
+  const std::vector<double> values = array.to_reals();
+  const auto [least, most] = std::ranges::minmax(values);
+  return least < 0 ||
+         (most <= 1 && std::ranges::any_of(values, [](double x) { return x != std::floor(x); }));
+}
+
 Tensor as_taken(const StepData& step, const Tensor& array, const Runner::Input& input) {
   if (!is_photo(array) || input.type.rank() != 4) {
+    require(!takes_bytes(input) || !is_scaled(array),
+            "{}: `{}` is an image, and takes a photo or its pixels from 0 to 255; these values "
+            "look scaled or normalised, which the model does itself",
+            step.origin, input.name);
     return array;
   }
   require(input.color != Feature::Color::None,

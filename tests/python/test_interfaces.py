@@ -279,3 +279,17 @@ def test_equal_labels_hide_no_class():
     said = ct.models.MLModel("m.mlpackage").predict({"input": x.numpy()})["classLabel_probs"]
     keys = ["crane (2)", "crane (1)", "crane (3)", "crane"]
     assert_agree([[said[key] for key in keys]], [model(x)[0].softmax(0)])
+
+
+@pytest.mark.parametrize("scaled", [torch.rand, torch.randn])
+def test_an_image_input_refuses_an_array_that_is_scaled_already(scaled):
+    x, images = scaled(1, 3, HEIGHT, WIDTH), {"input": aneroid.Image(scale=1 / 255)}
+    aneroid.compile(nn.Conv2d(3, 4, 1), (x,), "m.mlpackage", images=images)
+    with pytest.raises(aneroid.Error, match="pixels from 0 to 255"):
+        aneroid.run("m.mlpackage", (x,))
+    assert aneroid.run("m.mlpackage", (torch.zeros_like(x),))[0].shape == (1, 4, HEIGHT, WIDTH)
+
+
+def test_a_list_in_place_of_a_tuple_is_explained():
+    with pytest.raises(aneroid.Error, match="a list holds steps"):
+        aneroid.compile(nn.Bilinear(2, 2, 2), [torch.ones(2), torch.ones(2)], "m.pte")
