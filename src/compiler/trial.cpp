@@ -128,7 +128,8 @@ Trial::Trial(Job& job, const Settings& settings)
   }
   if (job.report.quantized_weights > 0) {
     compression_.emplace(reference, std::nullopt, true);
-    reference.outputs = run(prepared_model(job), steps_);
+    reference.origin = std::make_shared<const Model>(prepared_model(job));
+    reference.outputs = run(*reference.origin, steps_);
     job.report.quantization_error = largest_error(compression_->compare(reference.outputs));
   }
   arithmetic_.emplace(std::move(reference), tolerance, is_compressed_beside(source_, &source_));
@@ -172,7 +173,7 @@ bool Trial::agrees_on(const std::set<int>& steps, const Model& model,
                     settings_.options.tolerance, is_compressed_beside(source_, &source_));
   const Agreements agreements =
       judge_in_full(judge, model, compress::picked(given, steps), verdict_options());
-  return verdict_of(agreements) == Verdict::Agrees && count_overruled(agreements) == 0;
+  return verdict_of(agreements) == Verdict::Agrees && all_overruled(agreements).moved == 0;
 }
 
 bool Trial::is_good(const Agreements& arithmetic) const {
@@ -199,13 +200,13 @@ void Trial::judge(const Model& written) {
   const std::vector<Outputs> given = run(model, steps_, verdict_options());
   Agreements agreements = arithmetic_of(model, given);
   is_good_ = is_good(agreements);
-  const bool differs = !all_hold(agreements) || count_overruled(agreements) > 0;
-  may_widen_ = differs && !job_.report.has_generated_inputs && !compression_ &&
-               is_all_on_cpu(model, settings_.target);
+  const bool differs = !all_hold(agreements) || all_overruled(agreements).moved > 0;
+  may_widen_ = differs && !settings_.options.tolerance && !job_.report.has_generated_inputs &&
+               !compression_ && is_all_on_cpu(model, settings_.target);
   if (job_.report.has_generated_inputs && !all_hold(agreements)) {
     excuse_unless_wrong_in_fp32(agreements);
   }
-  job_.report.outputs = with_compression(std::move(agreements), given);
+  job_.report.outputs = with_compression(std::move(agreements), model, given);
   // Steps keep the numbers that the user knows them by.
   const std::vector<int> numbers(job_.judged_steps.begin(), job_.judged_steps.end());
   for (Agreement& agreement : job_.report.outputs) {
@@ -225,8 +226,8 @@ CoreAiRun Trial::judge_in_core_ai(const Model& written, const std::vector<KeptBu
     // Apple's runtime cannot be run with other roundings, to see what those explain.
     if (!own.unjudged.empty() && !compression_) {
       agreement.excuse("Aneroid's own runtime could not judge it either");
-    } else if (own.overruled > 0 || (role.decision != OutputRole::Decision::None &&
-                                     role.follows_layer && agreement.measures.jumps > 0)) {
+    } else if (own.overruled.moved > 0 || (role.decision != OutputRole::Decision::None &&
+                                           role.follows_layer && agreement.measures.jumps > 0)) {
       agreement.excuse("Near ties may decide it");
     }
     agreement.step = own.step;
@@ -234,12 +235,15 @@ CoreAiRun Trial::judge_in_core_ai(const Model& written, const std::vector<KeptBu
   return {static_cast<int>(given.size()), static_cast<int>(steps_.size()), agreements};
 }
 
-Agreements Trial::with_compression(Agreements arithmetic, const std::vector<Outputs>& given) {
+Agreements Trial::with_compression(Agreements arithmetic, const Model& model,
+                                   const std::vector<Outputs>& given) {
   if (!compression_ || !all_hold(arithmetic)) {
     return arithmetic;
   }
-  Agreements agreements = compression_->compare(given);
   const Tolerance& tolerance = settings_.options.tolerance;
+  Agreements agreements = tolerance || job_.report.has_generated_inputs
+                              ? compression_->compare(given)
+                              : judge_in_full(*compression_, model, given, verdict_options());
   for (Agreement& agreement : agreements) {
     if (job_.report.has_generated_inputs) {
       agreement.mismatch.clear();

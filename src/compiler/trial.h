@@ -48,7 +48,8 @@ class Trial {
   bool mend_in_place();
   bool keep_fewest_exact();
   bool widen_all();
-  Agreements with_compression(Agreements arithmetic, const std::vector<Outputs>& given);
+  Agreements with_compression(Agreements arithmetic, const Model& model,
+                              const std::vector<Outputs>& given);
   void excuse_unless_wrong_in_fp32(Agreements& agreements) const;
 
   Job& job_;

@@ -35,7 +35,8 @@ JsonRecord agreement_record(const Agreement& agreement) {
           {"agrees", verdict == Verdict::Agrees},
           {"error", error_record(agreement.error)},
           {"measures", measures_record(agreement.measures)},
-          {"overruled_ties", agreement.overruled},
+          {"moved_picks", agreement.overruled.moved},
+          {"swapped_picks", agreement.overruled.swapped},
           {"mismatch", text_or_null(agreement.mismatch)},
           {"not_judged", text_or_null(agreement.unjudged)}};
 }

@@ -54,11 +54,11 @@ void print_outputs(const Agreements& agreements, Terminal& out) {
           fmt::format("Not judged: output_{} {}.", agreement.output, agreement.unjudged));
     }
   }
-  if (const int64_t count = count_overruled(agreements); count > 0) {
+  if (const Overruled all = all_overruled(agreements); all.moved > 0) {
     lines.push_back(fmt::format(
-        "It decides {} otherwise, so it may pick other items or list them in another order. It "
-        "was compared with the reference's choices in their place.",
-        counted(count, "near tie")));
+        "Near ties change what it picks: {} of {} differ in their place, and {} of those {} "
+        "another item. The figures above leave that out: they are for the reference's picks.",
+        all.moved, counted(all.picks, "pick"), all.swapped, all.swapped == 1 ? "is" : "are"));
   }
   print_list(lines, out);
 }

@@ -19,8 +19,7 @@ void print_cause(const Cause& cause, const VerifyReport& report, Terminal& out) 
       "afresh.",
       "overflow in fp16: a value is too large for it. Try `aneroid fix` or `aneroid compile` with "
       "these --inputs.",
-      "fp16's rounding, of values or of weights: nothing else sets it apart, and nothing "
-      "overflows.",
+      "fp16's rounding, of values or of weights: it is otherwise right, and nothing overflows.",
       "quantisation, as far as can be seen: it is wrong in fp32 too, and has compressed weights.",
       "a reported quirk of the Neural Engine, such as its limit of 32768 or its tables: it is "
       "right without those. This is a forecast.",
@@ -39,6 +38,10 @@ void print_cause(const Cause& cause, const VerifyReport& report, Terminal& out) 
   out.add("Cause: ", Tint::Bold).paragraph(kExplanations.at(static_cast<size_t>(cause.kind)));
   if (report.reference.empty() && !cause.in_model) {
     out.paragraph("To find the op, pass the PyTorch program with --against.");
+  } else if (report.reference.empty() && cause.kind == Cause::Kind::Rounding) {
+    out.paragraph(
+        "If it ranks or compares scores, near ties may be all that differs. To allow for those, "
+        "pass the PyTorch program with --against.");
   }
 }
 

@@ -35,12 +35,19 @@ double largest_error(const Agreements& agreements) {
   return agreements.empty() ? 0 : std::ranges::max(agreements, {}, &Agreement::error).error;
 }
 
-int64_t count_overruled(const Agreements& agreements) {
-  int64_t count = 0;
+Overruled& Overruled::operator+=(const Overruled& other) {
+  moved += other.moved;
+  swapped += other.swapped;
+  picks += other.picks;
+  return *this;
+}
+
+Overruled all_overruled(const Agreements& agreements) {
+  Overruled all;
   for (const Agreement& agreement : agreements) {
-    count += agreement.output == 0 ? agreement.overruled : 0;
+    all += agreement.output == 0 ? agreement.overruled : Overruled();
   }
-  return count;
+  return all;
 }
 
 std::map<int, Agreements> by_output(const Agreements& agreements) {
@@ -57,6 +64,7 @@ Measures pooled(const Agreements& agreements) {
   for (const Agreement& agreement : agreements) {
     const Measures& own = agreement.measures;
     all.noise += own.noise * own.noise / static_cast<double>(agreements.size());
+    double centred = own.noise;
     all.worst = std::max(all.worst, own.worst);
     all.cosine = std::min(all.cosine, own.cosine);
     all.telling += own.telling;
@@ -69,9 +77,12 @@ Measures pooled(const Agreements& agreements) {
       choices.changed += own.choices->changed;
       choices.sure_rows += own.choices->sure_rows;
       choices.sure_changed += own.choices->sure_changed;
+      centred = std::min(centred, own.choices->centred_noise);
     }
+    all.unshifted_noise += centred * centred / static_cast<double>(agreements.size());
   }
   all.noise = std::sqrt(all.noise);
+  all.unshifted_noise = std::sqrt(all.unshifted_noise);
   if (choices.rows > 0) {
     choices.kl /= static_cast<double>(choices.rows);
     all.choices = choices;

@@ -19,6 +19,17 @@ std::string_view name_of(Verdict verdict);
 /// Integers must then be equal. Without one, each output is judged by the measures that suit it.
 using Tolerance = std::optional<double>;
 
+/// How the picks of rankings and comparisons differ from the reference's.
+struct Overruled {
+  /// The picks that are not the same in their place, and those of them that are another item.
+  int64_t moved = 0;
+  int64_t swapped = 0;
+  /// All picks, whether they differ or not.
+  int64_t picks = 0;
+
+  Overruled& operator+=(const Overruled& other);
+};
+
 /// How one output of one step compares with what was expected.
 struct Agreement {
   int step = 0;
@@ -32,8 +43,8 @@ struct Agreement {
   std::string unjudged;
   Measures measures;
   bool is_mostly_nan = false;
-  /// How many near ties of its step were decided as the reference does, to compare it (steering.h).
-  int64_t overruled = 0;
+  /// The choices of its step that were replaced by the reference's, to compare it (steering.h).
+  Overruled overruled;
 
   bool holds() const { return mismatch.empty(); }
   /// Turns a mismatch into an output that was not judged, for this reason.
@@ -48,7 +59,7 @@ bool all_hold(const Agreements& agreements);
 Verdict verdict_of(const Agreements& agreements);
 double largest_error(const Agreements& agreements);
 /// The sum of `overruled` over the steps.
-int64_t count_overruled(const Agreements& agreements);
+Overruled all_overruled(const Agreements& agreements);
 
 /// The steps of each output.
 std::map<int, Agreements> by_output(const Agreements& agreements);

@@ -299,13 +299,12 @@ void Judge::mark_uninformative(Agreements& agreements) const {
 }
 
 Agreements Judge::compare(const std::vector<Outputs>& given) const {
-  const Limits& limits = is_compressed_ ? kCompressionLimits : kRoundingLimits;
-  Agreements agreements = compare_all(given, reference_.outputs, limits);
+  Agreements agreements = compare_all(given, reference_.outputs, limits());
   if (is_compressed_ && !tolerance_) {
     // Compression is judged by its mean over the steps, as one token says little.
     std::map<int, bool> passes;
     for (const auto& [output, steps] : by_output(agreements)) {
-      passes[output] = breach_of(pooled(steps), limits).empty();
+      passes[output] = breach_of(pooled(steps), limits()).empty();
     }
     for (Agreement& agreement : agreements) {
       agreement.mismatch = passes[agreement.output] ? "" : agreement.mismatch;
@@ -318,7 +317,7 @@ Agreements Judge::compare(const std::vector<Outputs>& given) const {
 Agreements Judge::judge(const Model& model, const std::vector<Outputs>& given,
                         const ModelRun& run) const {
   Agreements agreements = compare(given);
-  if (!allows_for_rounding()) {
+  if (tolerance_ || is_compressed_) {
     return agreements;
   }
   std::optional<Rounding> found;

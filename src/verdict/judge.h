@@ -17,6 +17,8 @@ struct Reference {
   RunOptions options;
   Steps steps;
   std::vector<Outputs> outputs;
+  /// What gave the outputs, if that is a copy of `model` with other weights.
+  std::shared_ptr<const Model> origin;
 };
 
 /// Runs a model on the reference's steps.
@@ -31,8 +33,8 @@ class Judge {
   const Reference& reference() const { return reference_; }
   const Tolerance& tolerance() const { return tolerance_; }
   OutputRole role(int output) const;
-  /// Whether its limits are those of fp16, within which rounding must explain an error.
-  bool allows_for_rounding() const { return !tolerance_ && !is_compressed_; }
+  bool is_compressed() const { return is_compressed_; }
+  const Limits& limits() const { return is_compressed_ ? kCompressionLimits : kRoundingLimits; }
 
   /// Holds `given` to the tolerance or the limits. It may have fewer steps than the reference.
   Agreements compare(const std::vector<Outputs>& given) const;

@@ -95,8 +95,12 @@ bool is_close(const Measures& measures) {
 std::string describe(const Measures& measures) {
   std::vector<std::string> parts;
   if (measures.noise > 0) {
-    parts.push_back(fmt::format("signal to noise {}, cosine {:.4f}", decibels(measures.noise),
-                                measures.cosine));
+    const bool is_shifted =
+        measures.unshifted_noise > 0 && 2 * measures.unshifted_noise < measures.noise;
+    parts.push_back(fmt::format(
+        "signal to noise {}{}, cosine {:.4f}",
+        decibels(is_shifted ? measures.unshifted_noise : measures.noise),
+        is_shifted ? " but for shifts of whole rows, which no softmax sees" : "", measures.cosine));
   }
   if (const std::optional<Choices>& choices = measures.choices) {
     parts.push_back(fmt::format("KL {}, same top choice in {} of {}", plain_number(choices->kl),

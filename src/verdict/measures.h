@@ -54,6 +54,9 @@ struct Measures {
   bool is_off_beside_offset = false;
   /// Whether it cannot be measured, since a few more or fewer things were chosen.
   bool has_other_count = false;
+  /// For steps that were pooled, their noise with `centred_noise` where that is less. Only reports
+  /// read it.
+  double unshifted_noise = 0;
 
   double signal_to_noise_db() const;
 };

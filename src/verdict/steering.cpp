@@ -14,7 +14,7 @@ namespace {
 /// The reference's scores are kept for all steps. Past this many, its choices are not followed.
 constexpr int64_t kMostScores = int64_t{1} << 27;
 /// If more of an op's choices change than this share, fp16 has lost what sets the scores apart.
-constexpr double kMostChanged = 0.2;
+constexpr double kMostSwapped = 0.2;
 
 /// The ops that rank or compare what a layer has made. Any other can be made exact at no cost.
 std::set<const Op*> choosers_of(const Model& model) {
@@ -41,20 +41,6 @@ std::vector<std::string_view> score_parameters(const OpCall& call) {
                        : std::vector<std::string_view>{"x"};
 }
 
-/// How two results of a chooser differ.
-struct Change {
-  /// The values that are not the same.
-  int64_t places = 0;
-  /// The things that are chosen on one side only, and all that are chosen.
-  int64_t swapped = 0;
-  int64_t chosen = 0;
-
-  bool is_small() const {
-    return static_cast<double>(swapped) <=
-           std::max(kMostChanged * static_cast<double>(chosen), 2.0);
-  }
-};
-
 /// For a ranking, which things each row keeps counts, and not their order.
 int64_t count_swapped(const OpCall& call, const Tensor& own, const Tensor& other) {
   const Shape& x = call.shape("x");
@@ -74,21 +60,21 @@ int64_t count_swapped(const OpCall& call, const Tensor& own, const Tensor& other
   return std::ssize(swapped);
 }
 
-Change change_between(const OpCall& call, const Tensor& own, const Tensor& other) {
+Overruled change_between(const OpCall& call, const Tensor& own, const Tensor& other) {
   const std::vector<int64_t> left = own.to_ints();
   const std::vector<int64_t> right = other.to_ints();
-  Change change;
+  Overruled change;
   for (size_t i = 0; i < left.size(); ++i) {
-    change.places += left[i] != right[i] ? 1 : 0;
+    change.moved += left[i] != right[i] ? 1 : 0;
   }
   if (is_ranking(call.op)) {
-    change.swapped = change.places > 0 ? count_swapped(call, own, other) : 0;
-    change.chosen = own.count();
+    change.swapped = change.moved > 0 ? count_swapped(call, own, other) : 0;
+    change.picks = own.count();
   } else {
     // The rarer answer is the one that picks something out.
     const int64_t falses = std::ranges::count(right, 0);
-    change.swapped = change.places;
-    change.chosen = std::min(falses, own.count() - falses);
+    change.swapped = change.moved;
+    change.picks = std::min(falses, own.count() - falses);
   }
   return change;
 }
@@ -96,8 +82,14 @@ Change change_between(const OpCall& call, const Tensor& own, const Tensor& other
 /// The scores that the reference's choosers saw, and runs that choose by those.
 class Steering {
  public:
-  explicit Steering(const Reference& reference) : scores_(reference.steps.size()) {
-    const std::set<const Op*> choosers = choosers_of(reference.model);
+  explicit Steering(const Judge& judge)
+      : most_noise_(judge.limits().noise),
+        // Compression can really harm a router, so it may swap no more than may jump in any output.
+        most_swapped_(judge.is_compressed() ? kCompressionLimits.jumps : kMostSwapped),
+        scores_(judge.reference().steps.size()) {
+    const Reference& reference = judge.reference();
+    const Model& model = reference.origin ? *reference.origin : reference.model;
+    const std::set<const Op*> choosers = choosers_of(model);
     size_t step = 0;
     int64_t kept = 0;
     RunOptions options = reference.options;
@@ -110,7 +102,7 @@ class Steering {
         }
       }
     };
-    Runner runner(reference.model, options);
+    Runner runner(model, options);
     for (; step < reference.steps.size(); ++step) {
       runner.run(reference.steps[step]);
     }
@@ -119,8 +111,7 @@ class Steering {
   struct Run {
     /// For each step, the outputs and then the scores.
     std::vector<Outputs> values;
-    /// For each step, how many results of choosers were replaced.
-    std::vector<int64_t> overruled;
+    std::vector<Overruled> overruled;
   };
 
   Run run(const Model& model, const Steps& steps, RunOptions options) const {
@@ -128,7 +119,7 @@ class Steering {
     std::list<Choice> unmet = choices_;
     // A choice that a pass has rewritten is not met. It is then the model's own, as in any run.
     std::vector<Outputs> scores = scores_;
-    std::vector<int64_t> overruled(steps.size());
+    std::vector<Overruled> overruled(steps.size());
     size_t step = 0;
     options.reviser = [&](const OpCall& call, Results& results) {
       if (!choosers.contains(&call.op)) {
@@ -183,13 +174,12 @@ class Steering {
              const Tensor& expected = scores_[choice.step][place++];
              const Tensor given = call.tensor(parameter).as(DType::F32);
              return given.shape() == expected.shape() &&
-                    measure(values_of(given), values_of(expected), {}).noise <=
-                        kRoundingLimits.noise;
+                    measure(values_of(given), values_of(expected), {}).noise <= most_noise_;
            });
   }
 
   /// The model's own op is given the reference's scores, so a fault in the op itself still shows.
-  int64_t overrule(const Choice& choice, const OpCall& call, Tensor& result) const {
+  Overruled overrule(const Choice& choice, const OpCall& call, Tensor& result) const {
     OpCall steered = call;
     size_t place = choice.first_score;
     for (const std::string_view parameter : score_parameters(call)) {
@@ -197,14 +187,17 @@ class Steering {
           &scores_[choice.step][place++];
     }
     Tensor chosen = std::get<Tensor>(evaluate(*find_op(call.op.type), steered).back());
-    const Change change = change_between(call, result, chosen);
-    if (!change.is_small()) {
-      return 0;
+    const Overruled change = change_between(call, result, chosen);
+    if (static_cast<double>(change.swapped) >
+        std::max(most_swapped_ * static_cast<double>(change.picks), 2.0)) {
+      return {};
     }
     result = std::move(chosen);
-    return change.places;
+    return change;
   }
 
+  double most_noise_;
+  double most_swapped_;
   std::list<Choice> choices_;
   std::vector<Outputs> scores_;
 };
@@ -218,14 +211,14 @@ RunOptions with_numerics(RunOptions options, Numerics numerics) {
 Agreements judge_steered(const Judge& judge, const Model& model, const RunOptions& options) {
   const Reference& reference = judge.reference();
   const Steps& steps = reference.steps;
-  const Steering steering(reference);
+  const Steering steering(judge);
   const Steering::Run given = steering.run(model, steps, options);
-  if (std::ranges::all_of(given.overruled, [](int64_t count) { return count == 0; })) {
+  if (std::ranges::all_of(given.overruled, [](const Overruled& step) { return step.moved == 0; })) {
     return {};
   }
   const Judge steered(
       {reference.model, reference.options, steps, steering.with_scores(reference.outputs)},
-      std::nullopt);
+      std::nullopt, judge.is_compressed());
   Agreements agreements =
       steered.judge(model, given.values, [&](const Model& one, Numerics numerics) {
         return steering.run(one, steps, with_numerics(options, numerics)).values;
@@ -246,8 +239,7 @@ Agreements judge_in_full(const Judge& judge, const Model& model, const std::vect
   const Agreements own = judge.judge(model, given, [&](const Model& one, Numerics numerics) {
     return run(one, judge.reference().steps, with_numerics(options, numerics));
   });
-  if (verdict_of(own) == Verdict::Agrees || !judge.allows_for_rounding() ||
-      choosers_of(model).empty()) {
+  if (verdict_of(own) == Verdict::Agrees || judge.tolerance() || choosers_of(model).empty()) {
     return own;
   }
   const Agreements steered = judge_steered(judge, model, options);

@@ -36,8 +36,8 @@ def test_near_ties_among_queries_agree_and_stay_on_the_engine(large):
     model, x, report = large
     (method,) = report.data["methods"]
     assert (report.verdict, method["all_fp32"], method["fp32_ops"]) == ("agrees", False, [])
-    assert method["outputs"][0]["overruled_ties"] > 0
-    assert "list them in another order" in " ".join(str(report).split())
+    assert method["outputs"][0]["moved_picks"] > 10 * method["outputs"][0]["swapped_picks"]
+    assert "of 300 picks differ in their place" in " ".join(str(report).split())
     assert aneroid.verify("m.pte", x, against=exported(model, x))
     assert not aneroid.verify("m.pte", x, against=exported(model, x), tolerance=0.02)
 
@@ -70,4 +70,14 @@ def test_a_model_for_the_cpu_keeps_its_choices_in_fp32():
     model, x = Detector(8), (torch.randn(1000, 8),)
     report = aneroid.compile(model, x, "m.pte")
     assert (report.verdict, report.data["methods"][0]["all_fp32"]) == ("agrees", True)
+    assert "None of it is forecast to run on the Neural Engine" in str(report)
     assert aneroid.verify("m.pte", x, expect=(model(*x),), tolerance=1e-5)
+
+
+def test_compressed_weights_may_reorder_the_picks_but_not_change_many():
+    model, steps = Detector(256), [(torch.randn(4000, 256),) for _ in range(2)]
+    report = aneroid.compile(model, steps, "m.pte", weights="int8")
+    assert report.verdict == "agrees"
+    assert report.data["methods"][0]["outputs"][0]["moved_picks"] > 0
+    with pytest.raises(aneroid.Mismatch, match="lose too much"):
+        aneroid.compile(model, steps, "m.pte", weights="palette3")

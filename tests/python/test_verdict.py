@@ -290,10 +290,10 @@ def test_what_follows_an_open_order_is_not_judged():
 
 
 def test_a_count_that_near_ties_decide_is_judged_with_the_same_choices():
-    model, x = After(lambda y: y[y > 0.2], nn.Linear(256, 256)), (torch.randn(256, 256),)
+    model, x = After(lambda y: y[y > 0.2], nn.Linear(2048, 256)), (torch.randn(1024, 2048),)
     report = aneroid.compile(model, x, "m.pte")
     assert report.verdict == "agrees"
-    assert "may pick other items" in flat(report)
+    assert "Near ties change what it picks" in flat(report)
 
 
 def test_a_call_that_is_hard_to_decide_is_measured_on_the_scale_of_the_others():
