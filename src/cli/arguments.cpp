@@ -194,7 +194,7 @@ void add_run(CLI::App& app, Arguments& given) {
                   {"run model.pte --inputs in.npz --outputs out.npz",
                    "run model.pte --inputs a.npz b.npz --outputs x.npz y.npz --numerics fp32"});
   add_model(command, given);
-  add_running(command, given, "One file for each step, with state kept");
+  add_running(command, given, "A .npz or a photo for each step, with state kept");
   command.add_option("--outputs", given.outputs, "One file for each step")
       ->required()
       ->type_name("OUT.npz");
@@ -207,7 +207,7 @@ void add_verify(CLI::App& app, Arguments& given) {
                   {"verify model.pte --against model.pt2",
                    "verify model.pte --inputs in.npz --expect out.npz"});
   add_model(command, given);
-  add_running(command, given, "One file for each step (generated ones)");
+  add_running(command, given, "A .npz or a photo for each step (generated ones)");
   command.add_option("--expect", given.outputs, "The right outputs of each step")
       ->type_name("OUT.npz");
   command.add_option("--against", given.against, "A model that gives them, or the .pt2")

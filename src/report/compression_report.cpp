@@ -16,7 +16,10 @@ std::string loss_sentence(const HeldOutLoss& loss) {
   if (loss.steps.empty()) {
     return calibrated + ". Not judged: what it loses on others, since none was held out.";
   }
-  const std::string measured = loss.measures ? describe(*loss.measures) : "not measured";
+  if (!loss.measures) {
+    return calibrated + ". What compression alone loses was not measured.";
+  }
+  const std::string measured = describe(*loss.measures);
   return fmt::format("{}. On {} more, held out from that: {}.", calibrated, loss.steps.size(),
                      measured.empty() ? "no loss" : measured);
 }
@@ -72,7 +75,7 @@ void print_compression(const std::optional<CompressionReport>& report, std::stri
     const auto share = [](const CompressedLayer& layer) {
       return fmt::format("{} in `{}` ({})", percent(*layer.damage_share), layer.name, layer.scheme);
     };
-    print_item(fmt::format("The damage is estimated at {}. --html shows each layer.",
+    print_item(fmt::format("The damage is estimated at {}. --format json lists each layer.",
                            join(worst, ", ", share)),
                out);
   }

@@ -186,14 +186,15 @@ void print_choices(const CompiledMethod& method, Terminal& out) {
   if (method.quantized_weights > 0) {
     const std::string error =
         method.quantization_error
-            ? fmt::format(", which itself moves outputs by {}", percent(*method.quantization_error))
+            ? fmt::format(", which alone moves an output by up to {} of its largest value",
+                          percent(*method.quantization_error))
             : "";
     print_item(fmt::format("Quantised {}{}.", counted(method.quantized_weights, "weight"), error),
                out);
   }
   if (method.is_all_wide) {
     print_item(
-        "Kept it all in fp32. In fp16 its results changed, and none of it was forecast for the "
+        "Kept it all in fp32. fp16 changed its results, and would not have brought it onto the "
         "Neural Engine.",
         out);
   }
@@ -201,6 +202,22 @@ void print_choices(const CompiledMethod& method, Terminal& out) {
     print_item(fmt::format(
                    "Kept {} in fp32, starting with {}.", counted(std::ssize(method.wide_ops), "op"),
                    with_line("`" + method.wide_ops[0].first + "`", method.wide_ops[0].second)),
+               out);
+  }
+}
+
+void print_speedups(const CompileReport& report, Terminal& out) {
+  const auto uses_engine = [](const ProgramReport& program) {
+    return program.forecast.ms_on(Unit::Ane) > 0;
+  };
+  if (report.check.has_forecast() && std::ranges::none_of(report.check.programs, uses_engine)) {
+    print_item("None of it is forecast to run on the Neural Engine. `aneroid check` says why.",
+               out);
+    return;
+  }
+  for (const Speedup& speedup : report.speedups) {
+    print_item(fmt::format("For the Neural Engine, it {}. That is forecast to save {} of the time.",
+                           speedup.done, percent(1 - speedup.after_ms / speedup.before_ms)),
                out);
   }
 }
@@ -347,12 +364,7 @@ std::string to_text(const CompileReport& report, bool colour) {
   });
   print_compression(report.compression, kWholeFile, out);
   if (report.is_written()) {
-    for (const Speedup& speedup : report.speedups) {
-      print_item(
-          fmt::format("For the Neural Engine, it {}. That is forecast to save {} of the time.",
-                      speedup.done, percent(1 - speedup.after_ms / speedup.before_ms)),
-          out);
-    }
+    print_speedups(report, out);
     print_repairs(report.repairs, report.check, out);
     // It is PyTorch's own but for a package, and a language model's runs to pages.
     const bool is_package = report.check.format != "pte";

@@ -19,6 +19,7 @@ from aneroid.export._step import Layout, Step, Window
 from aneroid.reports import CompileReport
 
 TASK = "text generation"
+_OPENING = "The old lighthouse stood at the end of the"
 _QUESTION = "Why is the sky blue?"
 _SAMPLE_TOKENS = 32
 
@@ -139,12 +140,19 @@ def _add_measures(report: ExportReport, measures: dict[str, float], request: Req
 
 
 def _add_sample(report: ExportReport, generator: Generator, tokenizer: Any) -> None:
-    prompt = tokens_of(tokenizer, [{"role": "user", "content": _QUESTION}], _language_trial.DAY)
+    # A base model answers no question, but it does go on with a text.
+    text = _QUESTION if tokenizer.chat_template else _OPENING
+    prompt = tokens_of(tokenizer, [{"role": "user", "content": text}], _language_trial.DAY)
     tokens = list(generator.reply(prompt, _SAMPLE_TOKENS))
     reply = tokenizer.decode(tokens, skip_special_tokens=True).strip()
-    report.details["sample"] = {"prompt": _QUESTION, "reply": reply}
-    report.sections["A sample reply"] = [
-        f"> {_QUESTION}",
+    report.details["sample"] = {"prompt": text, "reply": reply}
+    title = (
+        "A sample reply"
+        if tokenizer.chat_template
+        else "A sample of how it goes on, as it has no chat template"
+    )
+    report.sections[title] = [
+        f"> {text}",
         reply + (" ..." if len(tokens) == _SAMPLE_TOKENS else ""),
     ]
 

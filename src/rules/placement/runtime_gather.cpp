@@ -17,7 +17,7 @@ Rule runtime_gather() {
       .explanation =
           "`gather` runs on the Neural Engine with constant indices, and by one report with "
           "uint16 ones. With int32 or int16 indices, as in an embedding, it runs on the CPU.",
-      .remedy = "Look up before the first layer, or in the app.",
+      .remedy = "Look up before the first layer, where it costs no hand-over, or in the app.",
       .severity = Severity::Warning,
       .effect = Effect::Slow,
       .evidence = Evidence::MeasuredByTwoOrMore,
