@@ -103,8 +103,12 @@ HWY_INLINE void sum_tile(const PreparedRows& a, int64_t first, const PreparedRow
   }
   ANEROID_UNROLL for (int64_t i = 0; i < Rows; ++i) {
     ANEROID_UNROLL for (int64_t j = 0; j < kTileColumns; ++j) {
-      const Wide whole = hn::Sub(sums[i * kTileColumns + j], hn::Set(d, kWhole));
-      units[i * kTileColumns + j] = hn::GetLane(hn::SumOfLanes(d, whole));
+      // In integers: with doubles, g++ 12 for aarch64 adds the lanes first, and so rounds them.
+      const hn::RebindToUnsigned<Doubles> bits;
+      const auto whole = hn::Sub(hn::BitCast(bits, sums[i * kTileColumns + j]),
+                                 hn::Set(bits, std::bit_cast<uint64_t>(kWhole)));
+      units[i * kTileColumns + j] =
+          static_cast<double>(static_cast<int64_t>(hn::GetLane(hn::SumOfLanes(bits, whole))));
     }
   }
 }
