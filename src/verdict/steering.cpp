@@ -95,7 +95,11 @@ class Steering {
     RunOptions options = reference.options;
     options.numerics = Numerics::Fp32;
     options.reviser = [&](const OpCall& call, Results&) {
-      if (choosers.contains(&call.op) && (kept += call.tensor("x").count()) <= kMostScores) {
+      if (!choosers.contains(&call.op)) {
+        return;
+      }
+      kept += call.tensor("x").count();
+      if (kept <= kMostScores) {
         choices_.push_back({call.op.type, step, scores_[step].size()});
         for (const std::string_view parameter : score_parameters(call)) {
           scores_[step].push_back(call.tensor(parameter).as(DType::F32).clone());
@@ -236,7 +240,7 @@ Agreements judge_steered(const Judge& judge, const Model& model, const RunOption
 
 Agreements judge_in_full(const Judge& judge, const Model& model, const std::vector<Outputs>& given,
                          const RunOptions& options) {
-  const Agreements own = judge.judge(model, given, [&](const Model& one, Numerics numerics) {
+  Agreements own = judge.judge(model, given, [&](const Model& one, Numerics numerics) {
     return run(one, judge.reference().steps, with_numerics(options, numerics));
   });
   if (verdict_of(own) == Verdict::Agrees || judge.tolerance() || choosers_of(model).empty()) {

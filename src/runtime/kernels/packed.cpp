@@ -174,7 +174,8 @@ void pack_words(const Product& product, const Panel& panel, Scratch& scratch, fl
         codes = hn::ShiftRight<Bits>(codes);
       }
     }
-    if ((left -= kFields) == 0) {
+    left -= kFields;
+    if (left == 0) {
       left = weights.block_k;
       ++group;
     }
