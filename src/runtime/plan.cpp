@@ -75,15 +75,45 @@ void mark_chains(Plan& plan) {
   }
 }
 
-Plan plan_block(const Function& function, const Block& block, const std::vector<ValueId>& inputs) {
-  Plan plan{&block};
-  plan.steps.reserve(block.ops.size());
-  for (const Op& op : block.ops) {
-    if (op.is_constant()) {
+/// coremltools puts the transpose of attention's values between its softmax and its second product.
+/// Moves that ahead of the first, so that the three can run as one.
+void join_attention(std::vector<const Op*>& ops) {
+  // A scale and a mask may follow the first product.
+  constexpr int64_t kFurthest = 4;
+  for (int64_t i = 2; i + 1 < std::ssize(ops); ++i) {
+    if (ops[i - 1]->type != "softmax" || ops[i]->type != "transpose" ||
+        ops[i + 1]->type != "matmul") {
       continue;
     }
-    Step& step = plan.steps.emplace_back(function, op);
-    for (const Block& nested : op.blocks) {
+    const auto is_read = [&](ValueId id) {
+      bool is_found = false;
+      for_each_operand(*ops[i], [&](ValueId operand) { is_found |= operand == id; });
+      return is_found;
+    };
+    for (int64_t first = i - 1; first >= std::max<int64_t>(i - kFurthest, 0) &&
+                                std::ranges::none_of(ops[first]->outputs, is_read);
+         --first) {
+      if (ops[first]->type == "matmul") {
+        std::rotate(ops.begin() + first, ops.begin() + i, ops.begin() + i + 1);
+        break;
+      }
+    }
+  }
+}
+
+Plan plan_block(const Function& function, const Block& block, const std::vector<ValueId>& inputs) {
+  Plan plan{&block};
+  std::vector<const Op*> ops;
+  for (const Op& op : block.ops) {
+    if (!op.is_constant()) {
+      ops.push_back(&op);
+    }
+  }
+  join_attention(ops);
+  plan.steps.reserve(ops.size());
+  for (const Op* op : ops) {
+    Step& step = plan.steps.emplace_back(function, *op);
+    for (const Block& nested : op->blocks) {
       step.blocks.push_back(plan_block(function, nested, nested.inputs));
     }
   }
