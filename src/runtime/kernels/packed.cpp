@@ -148,6 +148,10 @@ void pack_words(const Product& product, const Panel& panel, Scratch& scratch, fl
   const int64_t count = panel.depth / kFields;
   for (int64_t j = 0; j < kTileColumns; ++j) {
     const uint8_t* row = product.b_at(panel.column + j, panel.start);
+    // The next panel goes on in this row, or starts the row that is a panel's width further on.
+    const bool is_last = panel.start + panel.depth == weights.k;
+    prefetch(is_last ? product.b_at(panel.column + j + kTileColumns, 0) : row + 4 * count,
+             4 * count);
     for (int64_t word = 0; word < count; ++word) {
       scratch.words[word * kTileColumns + j] = read<int32_t>(row + 4 * word);
     }
