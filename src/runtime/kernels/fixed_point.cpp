@@ -79,6 +79,20 @@ class PreparedRows {
   std::vector<double> norms_;
 };
 
+/// The total of lanes that each started at kWhole. It is taken in integers, since with doubles
+/// g++ 12 for aarch64 adds the lanes first, and so rounds them. They are unsigned, since a sum
+/// that is too large to be used may wrap.
+HWY_INLINE double units_in(Wide sum) {
+  const hn::RebindToUnsigned<Doubles> bits;
+  uint64_t lanes[kWideLanes];
+  hn::StoreU(hn::BitCast(bits, sum), bits, lanes);
+  uint64_t total = 0;
+  ANEROID_UNROLL for (const uint64_t lane : lanes) {
+    total += lane - std::bit_cast<uint64_t>(kWhole);
+  }
+  return static_cast<double>(static_cast<int64_t>(total));
+}
+
 /// The sums, in units, of `Rows` rows of `a` from `first` with the rows of `b`, in any order.
 template <int64_t Rows>
 HWY_INLINE void sum_tile(const PreparedRows& a, int64_t first, const PreparedRows& b,
@@ -103,12 +117,7 @@ HWY_INLINE void sum_tile(const PreparedRows& a, int64_t first, const PreparedRow
   }
   ANEROID_UNROLL for (int64_t i = 0; i < Rows; ++i) {
     ANEROID_UNROLL for (int64_t j = 0; j < kTileColumns; ++j) {
-      // In integers: with doubles, g++ 12 for aarch64 adds the lanes first, and so rounds them.
-      const hn::RebindToUnsigned<Doubles> bits;
-      const auto whole = hn::Sub(hn::BitCast(bits, sums[i * kTileColumns + j]),
-                                 hn::Set(bits, std::bit_cast<uint64_t>(kWhole)));
-      units[i * kTileColumns + j] =
-          static_cast<double>(static_cast<int64_t>(hn::GetLane(hn::SumOfLanes(bits, whole))));
+      units[i * kTileColumns + j] = units_in(sums[i * kTileColumns + j]);
     }
   }
 }
