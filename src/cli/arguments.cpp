@@ -273,6 +273,24 @@ bool ends_list(const CLI::Option& option, const std::string& word) {
          (option.get_name() == "--shapes" && !contains(word, "="));
 }
 
+/// Names a mistyped option, which is the likely cause of whatever else the parser found.
+void require_known_options(const CLI::App& app, const std::vector<std::string>& words) {
+  if (words[0].starts_with('-')) {
+    return;
+  }
+  std::vector<std::string> names;
+  for (const CLI::Option* option : app.get_subcommand(words[0])->get_options()) {
+    for (const std::string& name : option->get_lnames()) {
+      names.push_back("--" + name);
+    }
+  }
+  for (auto word = words.begin(); word != words.end() && *word != "--"; ++word) {
+    const std::string typed = word->substr(0, word->find('='));
+    require(!typed.starts_with("--") || std::ranges::count(names, typed) > 0,
+            "`{}` has no option `{}`.{}", words[0], typed, suggestion(typed, names));
+  }
+}
+
 /// The words after the program's name, with a model that follows a list put before the first
 /// option, since a list would take it.
 std::vector<std::string> with_models_first(const CLI::App& app, std::vector<std::string> words) {
@@ -325,6 +343,7 @@ std::optional<Arguments> parse_arguments(int argc, char** argv) {
     app.exit(request);
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
+    require_known_options(app, {argv + 1, argv + argc});
     fail("{}", error.what());
   }
   given.command = app.get_subcommands().at(0)->get_name();

@@ -206,6 +206,7 @@ def test_several_models_and_devices_make_a_table(models):
         (["--budget", "nan"], "positive"),
         (["--baseline", "absent.json"], "absent.json"),
         (["--html", "absent/page.html"], "absent/page.html"),
+        (["--devcie", "m1"], "no option `--devcie`. Did you mean --device?"),
     ],
 )
 def test_a_bad_option_gets_one_message(tmp_path, flags, words):
