@@ -80,13 +80,13 @@ class PaletteDots {
   explicit PaletteDots(const Product& product);
 
   /// False if B's layout or the processor rules this method out.
-  bool applies() const { return !activations_.empty(); }
+  bool applies() const { return activations_ != nullptr; }
 
   void multiply(const Block& block) const;
 
  private:
   const Product& product_;
-  std::vector<float> activations_;
+  std::shared_ptr<uint8_t> activations_;
 };
 
 /// For few rows and quantised B. Rearranges A to suit the way that B's integers are packed.

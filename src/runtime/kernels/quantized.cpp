@@ -10,7 +10,6 @@
 // of a lane are then integers of 22 bits with one scale, in three digits. That holds each to 2^-21
 // of the largest of the eight, which is about what their sum in fp32 would lose.
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <vector>
 
@@ -30,7 +29,8 @@ namespace {
 /// The rows of weights that are read side by side.
 constexpr int kStreams = 4;
 /// How far ahead each is fetched, in bytes. The processor's own prefetching stops at every page.
-constexpr int64_t kAhead = 1024;
+constexpr int64_t kAhead = 2048;
+constexpr int64_t kScalesAhead = kAhead / 8;
 
 template <int Bits>
 struct Chunk {
@@ -55,12 +55,13 @@ template <int Bits>
 struct ByFields : Chunk<Bits> {
   using C = Chunk<Bits>;
 
-  /// Writes the activations of one lane, and returns their sum.
-  static float arrange(const float* x, float* lane) {
-    float sum = 0;
+  /// Writes the activations of a chunk, given a vector for each field. Returns each lane's sum.
+  static Vector arrange(const Vector* x, float* out) {
+    Vector sum = splat(0);
     ANEROID_UNROLL for (int field = 0; field < C::kFields; ++field) {
-      lane[field * kLanes] = x[field] / static_cast<float>(1 << shift_of(field));
-      sum += x[field];
+      const float factor = 1 / static_cast<float>(1 << shift_of(field));
+      store(hn::Mul(x[field], splat(factor)), out + field * kLanes);
+      sum = hn::Add(sum, x[field]);
     }
     return sum;
   }
@@ -92,35 +93,39 @@ struct ByDigits : Chunk<4> {
   /// Beside the sign, which the top digit has too.
   static constexpr int kBits = kDigits * kDigitBits;
 
-  static float arrange(const float* x, float* lane) {
-    constexpr uint32_t kExponent = 0x7F800000;
-    constexpr uint32_t kLeast = std::bit_cast<uint32_t>(0x1p-100F);
-    uint32_t largest = kLeast;
+  static Vector arrange(const Vector* x, float* out) {
+    // The exponent alone, which is infinite for a NaN too.
+    Vector largest = splat(0x1p-100F);
     ANEROID_UNROLL for (int field = 0; field < kFields; ++field) {
-      largest = std::max(largest, std::bit_cast<uint32_t>(x[field]) & kExponent);
+      largest = hn::Max(largest, hn::And(x[field], splat(INFINITY)));
     }
-    if (largest == kExponent) {
-      return NAN;
-    }
-    const float scale = std::bit_cast<float>(largest) / (1 << (kBits - 1));
-    const float inverse = 1 / scale;
-    uint32_t digits[2 * kDigits] = {};
-    int32_t sum = 0;
+    const Vector scale = hn::Mul(largest, splat(1.0F / (1 << (kBits - 1))));
+    const Vector inverse = hn::Div(splat(1), scale);
+    IntVector values[kFields];
+    Vector sum = splat(0);
     ANEROID_UNROLL for (int field = 0; field < kFields; ++field) {
-      const float exact = x[field] * inverse;
-      const int32_t value =
-          std::min(static_cast<int32_t>(exact + std::copysign(0.5F, exact)), (1 << kBits) - 1);
-      sum += value;
-      ANEROID_UNROLL for (int digit = 0; digit < kDigits; ++digit) {
-        const uint32_t mask = digit + 1 < kDigits ? 0x7F : 0xFF;
-        digits[2 * digit + field % 2] |= (value >> digit * kDigitBits & mask) << field / 2 * 8;
-      }
+      const Vector value = at_most(hn::Round(hn::Mul(x[field], inverse)), splat((1 << kBits) - 1));
+      values[field] = hn::ConvertTo(Ints(), value);
+      sum = hn::Add(sum, value);
     }
-    ANEROID_UNROLL for (int i = 0; i < 2 * kDigits; ++i) {
-      std::memcpy(lane + i * kLanes, &digits[i], sizeof(float));
+    ANEROID_UNROLL for (int digit = 0; digit < kDigits; ++digit) {
+      store_digit(values, digit, out + 2 * digit * kLanes);
+      store_digit(values + 1, digit, out + (2 * digit + 1) * kLanes);
     }
-    lane[2 * kDigits * kLanes] = scale;
-    return static_cast<float>(sum) * scale;
+    store(scale, out + 2 * kDigits * kLanes);
+    return hn::Mul(sum, scale);
+  }
+
+  /// One digit of every second field, as the bytes of each lane.
+  HWY_INLINE static void store_digit(const IntVector* values, int digit, float* out) {
+    const IntVector mask = hn::Set(Ints(), digit + 1 < kDigits ? 0x7F : 0xFF);
+    IntVector bytes = hn::Zero(Ints());
+    ANEROID_UNROLL for (int byte = 0; byte < 4; ++byte) {
+      const IntVector part =
+          hn::And(hn::ShiftRightSame(values[2 * byte], digit * kDigitBits), mask);
+      bytes = hn::Or(bytes, hn::ShiftLeftSame(part, 8 * byte));
+    }
+    store(hn::BitCast(Floats(), bytes), out);
   }
 
   using Shorts = hn::Repartition<int16_t, Floats>;
@@ -164,20 +169,24 @@ using Method = ByFields<Bits>;
 template <int Bits>
 bool arrange_row(const float* x, int64_t k, float* out) {
   using C = Chunk<Bits>;
-  bool finite = true;
-  for (int64_t word = 0; word * C::kFields < k; ++word) {
-    float* lane = out + word / kLanes * C::kActivations + word % kLanes;
-    const float* values = x + word * C::kFields;
-    float last[C::kFields] = {};
-    if (const int64_t count = k - word * C::kFields; count < C::kFields) {
-      std::copy_n(values, count, last);
+  Vector zero_if_finite = splat(0);
+  for (int64_t first = 0; first < k; first += C::kWeights, out += C::kActivations) {
+    const float* values = x + first;
+    float last[C::kWeights];
+    if (k - first < C::kWeights) {
+      std::fill(std::copy(values, x + k, last), std::end(last), 0.0F);
       values = last;
     }
-    const float sum = Method<Bits>::arrange(values, lane);
-    lane[C::kFields * kLanes] = sum;
-    finite = finite && std::isfinite(sum * (1 << Bits));
+    const IntVector starts = hn::Mul(hn::Iota(Ints(), 0), hn::Set(Ints(), C::kFields));
+    Vector fields[C::kFields];
+    ANEROID_UNROLL for (int field = 0; field < C::kFields; ++field) {
+      fields[field] = hn::GatherIndex(Floats(), values + field, starts);
+    }
+    const Vector sum = Method<Bits>::arrange(fields, out);
+    store(sum, out + C::kFields * kLanes);
+    zero_if_finite = hn::MulAdd(hn::Mul(sum, splat(1 << Bits)), splat(0), zero_if_finite);
   }
-  return finite;
+  return sum_of(zero_if_finite) == 0;
 }
 
 template <int Bits>
@@ -193,19 +202,18 @@ std::shared_ptr<uint8_t> arrange_for(const Product& product, std::vector<int32_t
   std::shared_ptr<uint8_t> memory = allocate_buffer(product.shape.m * row_size * sizeof(float));
   for (int64_t row = 0; row < product.shape.m; ++row) {
     float* out = reinterpret_cast<float*>(memory.get()) + row * row_size;
-    std::fill_n(out + row_size - C::kActivations, C::kActivations, 0.0F);
     if (!arrange_row<Bits>(product.operands.a + row * k, k, out)) {
       return nullptr;
     }
   }
   groups.resize(chunks * C::kGroups);
-  for (int64_t chunk = 0; chunk < chunks; ++chunk) {
-    int32_t* entry = groups.data() + chunk * C::kGroups;
-    entry[0] = chunk * C::kWeights / block_k;
-    for (int64_t lane = 0; lane < kLanes; ++lane) {
-      const int64_t i = std::min(chunk * C::kWeights + lane * C::kFields, k - 1);
-      entry[1 + lane] = i / block_k - entry[0];
-    }
+  int32_t group = 0;
+  for (int64_t word = 0; word < chunks * kLanes; ++word) {
+    const int64_t first = word * C::kFields;
+    group += first < k && first == (group + 1) * block_k ? 1 : 0;
+    int32_t* entry = groups.data() + word / kLanes * C::kGroups;
+    entry[0] = word % kLanes == 0 ? group : entry[0];
+    entry[1 + word % kLanes] = group - entry[0];
   }
   return memory;
 }
@@ -227,6 +235,7 @@ HWY_NOINLINE void dot_with_rows(const float* x, const int32_t* groups, int64_t c
     Vector sums[kStreams];
     ANEROID_UNROLL for (int s = 0; s < kStreams; ++s) {
       __builtin_prefetch(rows[s].data + chunk * C::kBytes + kAhead);
+      __builtin_prefetch(rows[s].scales + groups[0] * bits_of(Scales) / 8 + kScalesAhead);
       words[s] = hn::Xor(hn::BitCast(Ints(), load_floats(rows[s].data + chunk * C::kBytes)), signs);
       sums[s] = hn::Mul(excess, x_sum);
     }
@@ -271,7 +280,7 @@ void multiply_for(const Product& product, const Block& block, const float* activ
     Row rows[kStreams];
     for (int s = 0; s < kStreams; ++s) {
       columns[s] = std::min(first + s * run, block.column_end - 1);
-      const int64_t shared = columns[s] / weights.block_n;
+      const int64_t shared = weights.block_n == 1 ? columns[s] : columns[s] / weights.block_n;
       rows[s] = {data.row(columns[s]), scales.row(shared), offsets.row(shared)};
     }
     for (int64_t row = block.row_begin; row < block.row_end; ++row) {

@@ -285,5 +285,24 @@ TEST(Linear, KeepsAnInfiniteActivationInfinite) {
   EXPECT_EQ(y, (std::vector<float>{kInfinity, -kInfinity}));
 }
 
+TEST(Linear, KeepsAnActivationThatIsNotFiniteAtEveryPlace) {
+  constexpr int64_t kLength = 136;
+  const std::vector<uint8_t> ones(kLength / 2, 0x11);
+  const float scale = 1;
+  const Weights weights{ones.data(), Storage::kInt4, 1, kLength, &scale, nullptr, 1, kLength};
+  ThreadPool pool(1);
+  on_every_target([&] {
+    for (const float odd : {INFINITY, -INFINITY, NAN}) {
+      for (int64_t place = 0; place < kLength; ++place) {
+        std::vector<float> x(kLength, 1);
+        x[place] = odd;
+        float y = 0;
+        linear(pool, 1, weights, {.a = x.data(), .c = &y});
+        ASSERT_TRUE(std::isnan(odd) ? std::isnan(y) : y == odd) << odd << " at " << place;
+      }
+    }
+  });
+}
+
 }  // namespace
 }  // namespace aneroid::kernels
