@@ -238,3 +238,21 @@ def test_fix_keeps_channels_first_in_a_stock_export(tmp_path):
     stock = exporting.export_package(tmp_path / "stock.mlpackage", model, inputs)
     report = aneroid.fix(stock, tmp_path / "fixed.mlpackage", inputs=inputs)
     assert (report.repairs, report.verdict) == (["last-axis-transpose"], "agrees")
+
+
+@pytest.mark.parametrize(
+    "options", [{"padding": 20}, {"padding": "same", "dilation": 2}, {"padding": 3, "stride": 2}]
+)
+def test_a_long_kernel_is_split_along_an_axis_that_varies(tmp_path, options):
+    model = among_convolutions(nn.Conv1d(16, 16, 41, **options)).eval()
+    length = torch.export.Dim.DYNAMIC(min=1000, max=16_000)
+    program = torch.export.export(
+        model, (torch.randn(1, 1, 12_000),), dynamic_shapes={"x": {2: length}}
+    )
+    report = aneroid.compile(program, None, tmp_path / "model.pte")
+    assert "kernel-size" not in [found["rule"] for found in report.data["after"]["findings"]]
+    for size in (1000, 1001, 16_000):
+        x = torch.randn(1, 1, size)
+        wanted = model(x).detach().numpy()
+        got = aneroid.Session(report.path)(x)[0]
+        np.testing.assert_allclose(got, wanted, atol=0.005 * np.abs(wanted).max())

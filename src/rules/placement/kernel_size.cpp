@@ -105,12 +105,25 @@ Replacement pool_as_reduction(Builder& builder, const Graph& graph, const Op& op
   return Vars{x};
 }
 
-Replacement split_kernel(Builder& builder, const Graph& graph, const Op& op) {
-  if (!builder[op.outputs.at(0)].type().is_static() ||
-      !is_one_of(op, {"conv", "max_pool", "avg_pool"})) {
-    return std::nullopt;
+/// A convolution's parts are sliced from both ends, so only its padding can depend on the size.
+bool pads_every_size_alike(const Graph& graph, const Op& op) {
+  if (!graph.text(op, "pad_type").starts_with("same")) {
+    return true;
   }
-  return op.type == "conv" ? split_conv(builder, graph, op) : pool_as_reduction(builder, graph, op);
+  const size_t rank = graph.shape(op, "weight").size();
+  return graph.shape(op, "x").size() == rank && graph.result_shape(op).size() == rank &&
+         std::ranges::all_of(graph.integers(op, "strides"), [](int64_t step) { return step == 1; });
+}
+
+Replacement split_kernel(Builder& builder, const Graph& graph, const Op& op) {
+  const bool is_static = builder[op.outputs.at(0)].type().is_static();
+  if (op.type == "conv") {
+    return is_static || pads_every_size_alike(graph, op) ? split_conv(builder, graph, op)
+                                                         : std::nullopt;
+  }
+  return is_static && is_one_of(op, {"max_pool", "avg_pool"})
+             ? pool_as_reduction(builder, graph, op)
+             : std::nullopt;
 }
 
 }  // namespace
