@@ -19,6 +19,7 @@ namespace aneroid::kernels::HWY_NAMESPACE::palettes {
 
 using Bytes = hn::Repartition<uint8_t, Floats>;
 using ByteVector = hn::Vec<Bytes>;
+using Pairs = hn::Repartition<uint16_t, Floats>;
 
 constexpr int64_t kBytes = 4 * kLanes;
 /// The codes that `add_chunk` takes.
@@ -32,10 +33,6 @@ constexpr int64_t bundle_at(int64_t place, int64_t units, int64_t size) {
     place += units;
   }
   return place / size;
-}
-
-HWY_INLINE Vector widened(hn::Vec<HalfBytes> bytes) {
-  return hn::PromoteTo(Floats(), hn::BitCast(Halves(), bytes));
 }
 
 /// Adds the products of a vector of fp16 values with as many activations to two of `sums`.
@@ -86,8 +83,6 @@ HWY_INLINE void add_chunk(const Tables<4>& tables, const uint8_t* codes, const f
     sums[code % 4] = hn::MulAdd(values, load(x + code * kLanes), sums[code % 4]);
   }
 }
-
-using Pairs = hn::Repartition<uint16_t, Floats>;
 
 /// Pair `Part` of each bundle, at the place where that bundle starts.
 template <int Part>
@@ -155,7 +150,7 @@ struct Tables {
 /// Shifts pairs of bytes, as x86 has no shift of single ones. Callers ignore what moves in.
 template <int Left>
 HWY_INLINE ByteVector shifted(ByteVector bytes) {
-  const auto pairs = hn::BitCast(hn::Repartition<uint16_t, Floats>(), bytes);
+  const auto pairs = hn::BitCast(Pairs(), bytes);
   if constexpr (Left >= 0) {
     return hn::BitCast(Bytes(), hn::ShiftLeft<Left>(pairs));
   } else {

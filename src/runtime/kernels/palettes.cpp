@@ -56,18 +56,22 @@ std::shared_ptr<uint8_t> arrange_for(const Product& product) {
   return memory;
 }
 
-/// Walks over the rows of the weights, with the palette of each.
+/// Walks over the rows of the weights, with the palette and the scale of each.
 template <int Bits>
 struct Stream {
   palettes::Tables<Bits> tables;
   const uint8_t* codes = nullptr;
   int64_t column = 0;
   int64_t palette_end = 0;
+  float scale = 1;
 
   /// `next` must not be before the present column.
   void move_to(int64_t next, const Weights& weights, const Overreadable& rows) {
     column = next;
     codes = rows.row(column);
+    if (weights.scales != nullptr) {
+      widen_from(weights.scales, weights.scale_storage, column / weights.block_n, 1, &scale);
+    }
     if (column >= palette_end) {
       const int64_t palette = column / weights.palette_n;
       const uint8_t* halves = weights.half_palettes + (2 * palette << Bits);
@@ -97,14 +101,6 @@ HWY_NOINLINE void dot_with_codes(const Stream<Bits>* streams, const float* x, in
   }
 }
 
-HWY_INLINE float scale_of(const Weights& weights, int64_t column) {
-  float scale = 1;
-  if (weights.scales != nullptr) {
-    widen_from(weights.scales, weights.scale_storage, column / weights.block_n, 1, &scale);
-  }
-  return scale;
-}
-
 template <int Bits>
 void multiply_for(const Product& product, const Block& block, const float* activations) {
   const Weights& weights = *product.quantized;
@@ -122,7 +118,7 @@ void multiply_for(const Product& product, const Block& block, const float* activ
       for (int s = 0; s < kStreams; ++s) {
         const int64_t column = streams[s].column;
         product.operands.c[row * product.shape.ldc + column] =
-            dots[s] * scale_of(weights, column) + product.bias_at(column);
+            dots[s] * streams[s].scale + product.bias_at(column);
       }
     }
   }

@@ -30,6 +30,7 @@ namespace {
 constexpr int kStreams = 4;
 /// How far ahead each is fetched, in bytes. The processor's own prefetching stops at every page.
 constexpr int64_t kAhead = 2048;
+/// As many rows ahead, for 4 bits in groups of 32 with scales in fp16.
 constexpr int64_t kScalesAhead = kAhead / 8;
 
 template <int Bits>
@@ -207,13 +208,13 @@ std::shared_ptr<uint8_t> arrange_for(const Product& product, std::vector<int32_t
     }
   }
   groups.resize(chunks * C::kGroups);
-  int32_t group = 0;
-  for (int64_t word = 0; word < chunks * kLanes; ++word) {
-    const int64_t first = word * C::kFields;
-    group += first < k && first == (group + 1) * block_k ? 1 : 0;
-    int32_t* entry = groups.data() + word / kLanes * C::kGroups;
-    entry[0] = word % kLanes == 0 ? group : entry[0];
-    entry[1 + word % kLanes] = group - entry[0];
+  for (int64_t chunk = 0; chunk < chunks; ++chunk) {
+    int32_t* entry = groups.data() + chunk * C::kGroups;
+    entry[0] = chunk * C::kWeights / block_k;
+    for (int64_t lane = 0; lane < kLanes; ++lane) {
+      const int64_t i = std::min(chunk * C::kWeights + lane * C::kFields, k - 1);
+      entry[1 + lane] = i / block_k - entry[0];
+    }
   }
   return memory;
 }
@@ -280,7 +281,7 @@ void multiply_for(const Product& product, const Block& block, const float* activ
     Row rows[kStreams];
     for (int s = 0; s < kStreams; ++s) {
       columns[s] = std::min(first + s * run, block.column_end - 1);
-      const int64_t shared = weights.block_n == 1 ? columns[s] : columns[s] / weights.block_n;
+      const int64_t shared = columns[s] / weights.block_n;
       rows[s] = {data.row(columns[s]), scales.row(shared), offsets.row(shared)};
     }
     for (int64_t row = block.row_begin; row < block.row_end; ++row) {

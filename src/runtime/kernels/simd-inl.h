@@ -130,12 +130,16 @@ HWY_INLINE Vector load_floats(const uint8_t* bytes) {
 #if ANEROID_NATIVE_HALF
 using Halves = hn::Rebind<hwy::float16_t, Floats>;
 using HalfBytes = hn::Repartition<uint8_t, Halves>;
+
+HWY_INLINE Vector widened(hn::Vec<HalfBytes> bytes) {
+  return hn::PromoteTo(Floats(), hn::BitCast(Halves(), bytes));
+}
 #endif
 
 /// Loads fp16 values at any byte alignment.
 HWY_INLINE Vector load_halves(const uint8_t* bytes) {
 #if ANEROID_NATIVE_HALF
-  return hn::PromoteTo(Floats(), hn::BitCast(Halves(), hn::LoadU(HalfBytes(), bytes)));
+  return widened(hn::LoadU(HalfBytes(), bytes));
 #else
   float values[kLanes];
   for (int64_t i = 0; i < kLanes; ++i) {
